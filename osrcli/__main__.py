@@ -1,0 +1,3 @@
+from osrcli.cli import main
+
+main()

@@ -1,0 +1,47 @@
+"""The `osr` command. Each module parses, calls and prints, and imports what is slow only when it runs."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from osrcli.cli import evaluate, import_, list_, make_splits, metrics, report, train
+from osrcli.errors import OsrError
+from osrcli.terminal import say
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
+for module in (make_splits, train, import_, evaluate, report, metrics, list_):
+    app.command(module.__name__.rpartition(".")[2].strip("_").replace("_", "-"))(module.command)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"osr {version('osrcli')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False) -> None:
+    """A benchmark for open-set recognition: name the known classes, and say "unknown" for the rest.
+
+    To try it, in an empty folder run: osr make-splits, osr train, osr evaluate --scorer mls, osr report.
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command. A user's mistake ends in one message; a fault of ours keeps its traceback."""
+    try:
+        app(arguments, prog_name="osr")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except OsrError as error:
+        say(f"Error: {error}")
+        sys.exit(1)
+    except OSError as error:
+        say(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")
+        sys.exit(1)

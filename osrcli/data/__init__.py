@@ -1,0 +1,1 @@
+"""Images: readers per layout, decoding, batching and augmentation."""

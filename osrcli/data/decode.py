@@ -1,0 +1,114 @@
+"""The one image decoder: a file or an array to uint8 [H, W, C] at a model's size."""
+
+import os
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from osrcli.errors import OsrError
+from osrcli.settings import Settings
+
+MAX_PIXELS = 256_000_000  # above a 200-megapixel phone camera
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "AVIF")  # none of which runs an outside program
+WORKERS = min(16, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # open_image refuses these itself
+
+Pixels = NDArray[np.uint8]
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def open_image(path: str, at_least: int | None = None) -> Image.Image:
+    """An upright, 8-bit grey or RGB image, read by content. A large JPEG is decoded smaller, down to `at_least`."""
+    try:
+        with Image.open(path, formats=FORMATS) as file:
+            if file.width * file.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            if at_least:
+                file.draft(None, (at_least, at_least))
+            file.load()
+            ImageOps.exif_transpose(file, in_place=True)
+            return _eight_bit(file)
+    except Image.DecompressionBombError:
+        raise OsrError(f"{path} has more than {MAX_PIXELS // 10**6} megapixels, the limit. Scale it down.") from None
+    except Image.UnidentifiedImageError:
+        raise OsrError(f"{path} is empty or not an image in one of {', '.join(FORMATS)}. Convert or remove it.") from None
+    except FileNotFoundError:
+        raise OsrError(f"{path} does not exist.") from None
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        raise OsrError(f"{path} cannot be decoded ({error}). Replace or remove it.") from None
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I"):  # Pillow's own conversion clips 16-bit values to white
+        return Image.fromarray((np.asarray(image).clip(0, 65535) / 257).round().astype(np.uint8))
+    if image.mode == "F":
+        raise ValueError("floating-point pixels have no fixed range; save it with 8 or 16 bits")
+    if image.has_transparency_data:  # as a viewer shows it: the colour of a transparent pixel is arbitrary
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode in ("L", "RGB") else image.convert("RGB")
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """With `crop` 0 the image is squeezed to a square. Else its short side goes to side / crop, then a centre crop."""
+
+    side: int
+    channels: int = 3
+    crop: float = 0.0
+    interpolation: str = "bilinear"
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Preprocessing":
+        return cls(settings.side, settings.channels, settings.crop, settings.interpolation)
+
+    def __call__(self, item: str | Pixels) -> Pixels:
+        side, short = self.side, int(self.side / (self.crop or 1))
+        if isinstance(item, str):
+            image = open_image(item, at_least=max(256, 3 * short // 2))
+        else:
+            image = Image.fromarray(item[..., 0] if item.shape[2] == 1 else item)
+        box = (0.0, 0.0, float(image.width), float(image.height))
+        if self.crop:  # torchvision's Resize then CenterCrop, without computing the pixels that are cut off
+            width, height = (int(short * length / min(image.size)) for length in image.size)
+            left, top = round((width - side) / 2), round((height - side) / 2)
+            box = (left * image.width / width, top * image.height / height,
+                   (left + side) * image.width / width, (top + side) * image.height / height)  # fmt: skip
+        image = image.resize((side, side), Image.Resampling[self.interpolation.upper()], box)
+        return np.asarray(image.convert("L" if self.channels == 1 else "RGB")).reshape(side, side, self.channels)
+
+    def batches(self, items: Sequence[str] | Pixels, size: int) -> Iterator[Pixels]:
+        """Arrays [size, H, W, C] in order, decoded by workers a bounded way ahead."""
+        task = max(1, min(size, 2**18 // self.side**2))  # enough images to outweigh the hand-over
+        spans = [(first, min(start + size, first + task)) for start in range(0, len(items), size)
+                 for first in range(start, min(start + size, len(items)), task)]  # fmt: skip
+        parts: list[Pixels] = []
+        decoded = in_workers(lambda span: np.stack([self(item) for item in items[slice(*span)]]), spans, 2 * size // task)
+        for (_, stop), part in zip(spans, decoded, strict=True):
+            parts.append(part)
+            if stop % size == 0 or stop >= len(items):
+                yield np.concatenate(parts)
+                parts.clear()
+
+
+def in_workers(work: Callable[[T], R], tasks: Sequence[T], ahead: int) -> Iterator[R]:
+    """`map` in threads, which Pillow lets run in parallel, holding at most about `ahead` results."""
+    pool = ThreadPoolExecutor(WORKERS)
+    pending: deque[Future[R]] = deque()
+    try:
+        for task in tasks:
+            pending.append(pool.submit(work, task))
+            if len(pending) > max(ahead, WORKERS):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,56 @@
+"""Finding image files: one folder per class, without the clutter that systems and tools leave."""
+
+import os
+import unicodedata
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from osrcli.errors import OsrError
+
+# HEIC cannot be decoded. It is listed so that such photographs get an error and are not passed over.
+SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".ppm", ".pgm", ".avif", ".heic", ".heif")
+CLUTTER = ("__MACOSX", "__pycache__", "@eaDir")
+MAX_DEPTH = 32
+
+
+def plain(name: str) -> str:
+    """One spelling for accents, which macOS and other systems store differently."""
+    return unicodedata.normalize("NFC", name)
+
+
+def _entries(folder: str | Path) -> list[os.DirEntry[str]]:
+    with os.scandir(folder) as entries:
+        return sorted((e for e in entries if not e.name.startswith(".") and e.name not in CLUTTER), key=lambda e: plain(e.name))
+
+
+def image_files(folder: str | Path, depth: int = 0) -> list[str]:
+    """Every image below a folder, sorted."""
+    if depth > MAX_DEPTH:
+        raise OsrError(f"{folder} is more than {MAX_DEPTH} folders deep. Is there a link to one of its parents?")
+    found = []
+    for entry in _entries(folder):
+        if entry.is_dir():
+            found += image_files(entry.path, depth + 1)
+        elif entry.name.lower().endswith(SUFFIXES):
+            found.append(entry.path)
+    return found
+
+
+def subfolders(folder: str | Path) -> dict[str, str]:
+    return {plain(entry.name): entry.path for entry in _entries(folder) if entry.is_dir()}
+
+
+class ClassFolders(Mapping[str, list[str]]):
+    """Class names to image files. A class is listed only when it is asked for."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folders = subfolders(folder)
+
+    def __getitem__(self, name: str) -> list[str]:
+        return image_files(self.folders[name])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.folders)
+
+    def __len__(self) -> int:
+        return len(self.folders)

@@ -1,0 +1,1 @@
+"""The forward pass and its cache, thresholds, result records and deployment."""

@@ -1,0 +1,127 @@
+"""From a run's outputs to its result records."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from osrcli import bootstrap
+from osrcli.errors import NotApplicableError, OsrError, unknown_name
+from osrcli.evaluation.calibration import read_calibration, threshold_for
+from osrcli.evaluation.fitting import Fitter
+from osrcli.evaluation.passes import Passes
+from osrcli.files import short_hash
+from osrcli.metrics import METRICS, UNKNOWN, open_set_metrics, openness
+from osrcli.protocols.splits import Split
+from osrcli.runs import Record, safe_name, trial_key
+from osrcli.samples import Samples, save_arrays
+from osrcli.scorers.base import Scored, Scorer
+from osrcli.scorers.choice import Choice
+from osrcli.terminal import say, warn
+
+RULES = ("own", "threshold")
+KEY = ("samples_file", "unknowns", "scorer", "scorer_settings", "average", "rule")  # a new record replaces its equal
+FROM_CONFIG = ("recipe", "changes", "pretraining", "setup", "parameters", "train_seconds", "train_flops", "hardware")
+
+
+def evaluate(passes: Passes, choice: Choice, rule: str = "own", only: Split | None = None) -> list[Record]:
+    """Score every trial that the run serves, or `only` one, and store the records."""
+    if rule not in RULES:
+        raise unknown_name("--rule", rule, RULES)
+    run, records = passes.run, []
+    with run.locked():
+        tests = [(split, *passes.test(split)) for split in ([only] if only else run.splits())]
+        if not any(len(samples.truth) for _, samples, _, _ in tests):
+            say(f"{run.name} has no test images: it is a final model. Use it with osr predict.")
+            return []
+        calibration, _ = read_calibration(run) or (None, None)
+        fit = Fitter(passes)
+        for split, samples, _, _ in tests:
+            samples.save(run.path / "scores" / f"{trial_key(split)}.npz")
+        try:
+            for name, options in choice.resolve(passes.default_scorer).items():
+                try:
+                    scorer = fit(name, options)
+                    for split, samples, stamp, outputs in (test for test in tests if len(test[1].truth)):
+                        scored = _joined([scorer.apply(block, passes.scoring_device) for block in outputs(scorer)])
+                        own = rule == "own" and scored.decisions is not None
+                        threshold = None if own else threshold_for(passes, scorer, calibration)
+                        records += _records(passes, split, samples, stamp, scorer, scored, own, threshold)
+                except NotApplicableError as error:
+                    if not choice.lenient:
+                        raise
+                    warn(f"Skipped {name}. {error}")
+        finally:
+            _store(passes, records, {f"{trial_key(split)}.npz": stamp for split, _, stamp, _ in tests})
+    return records
+
+
+def _joined(parts: list[Scored]) -> Scored:
+    decisions = [part.decisions for part in parts if part.decisions is not None]
+    return Scored(
+        np.concatenate([part.scores for part in parts]),
+        np.concatenate([part.predictions for part in parts]),
+        np.concatenate(decisions) if decisions else None,
+    )
+
+
+def _records(
+    passes: Passes, split: Split, samples: Samples, stamp: str, scorer: Scorer, scored: Scored, own: bool, threshold: float | None
+) -> Iterator[Record]:
+    """A record for each unknown set. The per-image scores go to a file beside them."""
+    run, labels = passes.run, samples.labels
+    decisions = scored.decisions if own else None
+    if threshold is not None:
+        decisions = np.where(scored.scores >= threshold, scored.predictions, UNKNOWN)
+    file = f"{trial_key(split)}-{safe_name(scorer.name)}-{short_hash(scorer.options, passes.average, own)}.npz"
+    extra = {} if decisions is None else {"decisions": decisions}
+    save_arrays(run.path / "scores" / file, scores=scored.scores, predictions=scored.predictions, **extra)
+    correct = scored.predictions == labels
+    accuracy = float(correct[labels != UNKNOWN].mean())
+    if run.config["origin"] == "weights" and accuracy < min(0.5, 3 / samples.known):
+        warn(f"{run.name} has {accuracy:.0%} accuracy. Do these weights, and their preprocessing, belong to {split.address}?")
+    for unknowns, classes in (samples.sets or {"none": []}).items():
+        rows = samples.rows(unknowns)
+        values: dict[str, Any] = {"n_known": int(rows.sum()), "n_unknown": 0, **dict.fromkeys(METRICS), "accuracy": accuracy}
+        if classes:
+            values = open_set_metrics(scored.scores[rows], labels[rows], scored.predictions[rows], None if decisions is None else decisions[rows])
+            for key, offsets in bootstrap.intervals(scored.scores[rows], labels[rows] != UNKNOWN, correct[rows]).items():
+                values[f"{key}_low"], values[f"{key}_high"] = np.clip(values[key] + offsets, 0, 1).tolist()
+        yield {
+            "run": run.name,
+            "split": split.address,
+            "method": run.settings.method,
+            "backbone": run.settings.backbone,
+            "recipe": run.config["recipe"],
+            "scorer": scorer.name,
+            "unknowns": unknowns,
+            **values,
+            "rule": "own" if own else "threshold",
+            "threshold": threshold,
+            "openness": None if run.config["origin"] == "outputs" else openness(samples.known, len(classes)),
+            "scorer_settings": scorer.changes,
+            "average": passes.average,
+            "seed": run.settings.seed,
+            **{key: run.config.get(key) for key in FROM_CONFIG},
+            "precision": str(passes.precision).removeprefix("torch."),
+            "split_trials": split.total,
+            "split_lists": split.lists,
+            "trial_classes": short_hash(split.trial.content(ordered=False)),
+            "made_from": short_hash(run.weights_hash, stamp),
+            "samples_file": f"{trial_key(split)}.npz",
+            "scores_file": file,
+        }
+
+
+def _store(passes: Passes, new: list[Record], stamps: dict[str, str]) -> None:
+    """Add to the stored records, dropping those that came from other weights or test images."""
+    run = passes.run
+    try:
+        old = run.records()
+    except OsrError:  # damaged, and about to be replaced
+        old = []
+    current = {file: short_hash(run.weights_hash, stamp) for file, stamp in stamps.items()}
+    kept = [record for record in old if current.get(record.get("samples_file", ""), record.get("made_from")) == record.get("made_from")]
+    if len(kept) < len(old):
+        warn(f"The weights or test images of {run.name} have changed, so its earlier results were dropped.")
+    run.write_records(list({tuple(map(record.get, KEY)): record for record in kept + new}.values()))

@@ -1,0 +1,94 @@
+"""Atomic writes, bounded YAML, and short content hashes."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from osrcli.errors import OsrError
+
+MAX_YAML_BYTES = 32 * 2**20
+MAX_YAML_DEPTH = 20
+MAX_YAML_VALUES = 2_000_000  # counted with aliases expanded
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yields a temporary path that replaces `path` when the block ends, so a reader never sees half a file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex[:12]}.tmp{path.suffix}")
+    try:
+        yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as temporary:
+        temporary.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+
+
+def dump_yaml(value: Any) -> str:
+    class Dumper(yaml.SafeDumper):
+        def ignore_aliases(self, data: Any) -> bool:
+            return True
+
+    return yaml.dump(value, Dumper=Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110)
+
+
+def read_yaml(path: Path, *, as_text: bool = False) -> Any:
+    """Plain data from a YAML file. With `as_text` every scalar stays as typed, so `007` and `no` remain names."""
+    if path.stat().st_size > MAX_YAML_BYTES:
+        raise OsrError(f"{path} is larger than {MAX_YAML_BYTES >> 20} MB, the limit for a YAML file.")
+    name = "BaseLoader" if as_text else "SafeLoader"
+    loader: Any = getattr(yaml, f"C{name}", getattr(yaml, name))
+    content = path.read_bytes()
+    try:
+        _check_shape(yaml.parse(content, loader))
+        return yaml.load(content, loader)
+    except (yaml.YAMLError, ValueError) as error:
+        raise OsrError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+
+
+def _check_shape(events: Iterator[yaml.Event]) -> None:
+    """Refuse deep nesting and alias bombs before anything is built, and repeated keys, which YAML drops silently."""
+    count = 0
+    sizes: dict[str | None, int] = {}
+    stack: list[tuple[yaml.CollectionStartEvent, int, list[str | None]]] = []
+    for event in events:
+        if isinstance(event, yaml.NodeEvent):
+            count += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+            if stack and isinstance(stack[-1][0], yaml.MappingStartEvent):
+                stack[-1][2].append(getattr(event, "value", None))
+        if isinstance(event, yaml.CollectionStartEvent):
+            stack.append((event, count, []))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            start, before, children = stack.pop()
+            sizes[start.anchor] = count - before + 1
+            keys = sorted(key for key in children[::2] if key is not None)
+            if twice := [a for a, b in zip(keys, keys[1:], strict=False) if a == b]:
+                raise ValueError(f"the key '{twice[0]}' stands twice in one place")
+        if len(stack) > MAX_YAML_DEPTH or count > MAX_YAML_VALUES:
+            raise ValueError(f"it passes the limit of {MAX_YAML_DEPTH} levels or {MAX_YAML_VALUES:,} values")
+
+
+def short_hash(*values: Any) -> str:
+    """Twelve hex digits that stand for JSON-like values, the same on every machine."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def file_hash(path: str | Path) -> str:
+    digest = hashlib.sha256()
+    with open(path, "rb", buffering=0) as file:
+        while block := file.read(2**16):
+            digest.update(block)
+    return digest.hexdigest()[:24]

@@ -1,0 +1,1 @@
+"""Methods: a head on a backbone's features, and its losses."""

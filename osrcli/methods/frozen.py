@@ -1,0 +1,39 @@
+"""What a model reads: images, or with a frozen backbone their features, computed once for all trials and methods."""
+
+from collections.abc import Iterator
+from dataclasses import astuple
+from pathlib import Path
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+
+from osrcli.data.batches import Resident, Source, cached_by_class, open_source, to_input
+from osrcli.data.decode import Preprocessing
+from osrcli.data.images import ImageSet
+from osrcli.data.readers.base import Items
+from osrcli.methods.base import Method
+from osrcli.runs import Run
+
+BATCH_PIXELS = {"cpu": 2**17, "mps": 2**20, "cuda": 2**22}
+
+
+def inference_batch(model: Method) -> int:
+    """A batch whose activations stay near a CPU's cache, or fill a GPU."""
+    return max(8, BATCH_PIXELS[model.mean.device.type] // model.settings.side**2)
+
+
+def model_source(model: Method, images: ImageSet, run: Run, cache: Path | None) -> Source:
+    s, device = model.settings, model.mean.device
+    prepare = Preprocessing.of(s)
+    if not s.frozen or not cache:
+        return open_source(images, prepare, device, cache)
+
+    @torch.no_grad()
+    def features(group: Items) -> Iterator[NDArray[Any]]:
+        model.eval()
+        for batch in prepare.batches(group, inference_batch(model)):
+            yield model.features(to_input(torch.as_tensor(batch, device=device).permute(0, 3, 1, 2), s.channels)).cpu().numpy()
+
+    key = [run.config["start"], astuple(prepare), s.mean, s.std, str(model.precision)]
+    return Resident(cached_by_class(images, cache, key, features, "features"), images.labels, device)

@@ -1,0 +1,158 @@
+"""Scores to numbers, with NumPy alone. A higher score means more known, and the label -1 marks an unknown.
+
+Tied scores move together, so the order of rows never matters. `docs/metrics.md` has the definitions.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from osrcli.errors import OsrError
+
+UNKNOWN = -1
+DEFAULT_ACCEPT = 0.95
+# key: (heading, whether higher is better)
+METRICS = {
+    "accuracy": ("Accuracy", True),
+    "auroc": ("AUROC", True),
+    "oscr": ("OSCR", True),
+    "open_auc": ("OpenAUC", True),
+    "aupr_in": ("AUPR-in", True),
+    "aupr_out": ("AUPR-out", True),
+    "fpr95_known_positive": ("FPR95 (known positive)", False),
+    "fpr95_unknown_positive": ("FPR95 (unknown positive)", False),
+    "dtacc": ("DTACC", True),
+    "macro_f1": ("Macro-F1 (K+1)", True),
+    "known_f1": ("Macro-F1 (known)", True),
+    "unknown_f1": ("F1 (unknown)", True),
+}
+
+
+@dataclass(frozen=True)
+class Curve:
+    """How many known, correct and unknown samples are accepted as the threshold falls through each distinct score.
+
+    Each array starts at 0, for a threshold above every score.
+    """
+
+    known: NDArray[np.float64]
+    correct: NDArray[np.float64]
+    unknown: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, scores: NDArray[np.float64], known: NDArray[np.bool_], correct: NDArray[np.bool_]) -> "Curve":
+        _, level = np.unique(-scores, return_inverse=True)
+        return cls(*(np.append(0.0, np.bincount(level, mask).cumsum()) for mask in (known, correct, ~known)))
+
+    @property
+    def tpr(self) -> NDArray[np.float64]:
+        return self.known / self.known[-1]
+
+    @property
+    def ccr(self) -> NDArray[np.float64]:
+        return self.correct / self.known[-1]
+
+    @property
+    def fpr(self) -> NDArray[np.float64]:
+        return self.unknown / self.unknown[-1]
+
+
+def open_set_metrics(
+    scores: ArrayLike, labels: ArrayLike, predictions: ArrayLike | None = None, decisions: ArrayLike | None = None
+) -> dict[str, float | None]:
+    """Every metric as a fraction, with `n_known` and `n_unknown`. One that lacks its input is None.
+
+    `predictions` are closed-set classes, for accuracy, OSCR and OpenAUC. `decisions` are classes or -1, for F1.
+    """
+    scores, labels = np.asarray(scores, np.float64), _classes(labels, "labels", np.shape(scores))
+    known = labels != UNKNOWN
+    if not np.isfinite(scores).all():
+        raise OsrError(f"Score {np.isfinite(scores).argmin()} is NaN or infinite. Every sample needs a finite score.")
+    if known.all() or not known.any():
+        missing = "unknown samples (labelled -1 or 'unknown')" if known.any() else "known samples"
+        raise OsrError(f"There are no {missing}. Open-set metrics need both known and unknown samples.")
+    correct = known if predictions is None else known & (_classes(predictions, "predictions", scores.shape) == labels)
+    curve = Curve.of(scores, known, correct)
+    # The same thresholds, rising, with unknown as the positive class
+    low_known, low_unknown = (counts[-1] - counts[::-1] for counts in (curve.known, curve.unknown))
+    values = {
+        "auroc": np.trapezoid(curve.tpr, curve.fpr),
+        "aupr_in": _average_precision(curve.known, curve.unknown),
+        "aupr_out": _average_precision(low_unknown, low_known),
+        "fpr95_known_positive": _fpr95(curve.known, curve.unknown),
+        "fpr95_unknown_positive": _fpr95(low_unknown, low_known),
+        "dtacc": np.max(curve.tpr + 1 - curve.fpr) / 2,
+    }
+    if predictions is not None:
+        values["accuracy"] = curve.ccr[-1]
+        values["oscr"] = np.trapezoid(curve.ccr, curve.fpr)
+        values["open_auc"] = np.dot(curve.ccr[:-1], np.diff(curve.fpr))
+    if decisions is not None:
+        values |= f1_scores(labels, _classes(decisions, "decisions", scores.shape))
+    counts = {"n_known": int(known.sum()), "n_unknown": int((~known).sum())}
+    return counts | {key: float(values[key]) if key in values else None for key in METRICS}
+
+
+def _classes(values: ArrayLike, name: str, shape: tuple[int, ...]) -> NDArray[np.int64]:
+    array = np.asarray(values)
+    if array.shape != shape or array.ndim != 1:
+        raise OsrError(f"scores and {name} must each hold one value per sample, but have shapes {shape} and {array.shape}.")
+    if array.dtype.kind not in "iuf" or not np.all((array >= UNKNOWN) & (array == np.floor(array))):
+        raise OsrError(f"{name} must be class numbers from 0, or -1 for unknown.")
+    return array.astype(np.int64)
+
+
+def _average_precision(positives: NDArray[np.float64], negatives: NDArray[np.float64]) -> float:
+    return np.dot(np.diff(positives), positives[1:] / (positives + negatives)[1:]) / positives[-1]
+
+
+def _fpr95(positives: NDArray[np.float64], negatives: NDArray[np.float64]) -> float:
+    return negatives[np.argmax(positives * 100 >= positives[-1] * 95)] / negatives[-1]  # whole numbers compare exactly
+
+
+def f1_scores(labels: NDArray[np.int64], decisions: NDArray[np.int64]) -> dict[str, float]:
+    """F1 of the unknown class, and its mean over the classes that occur, without and with the unknown one."""
+    classes, index = np.unique(np.concatenate([[UNKNOWN], labels, decisions]), return_inverse=True)
+    truth, decided = index[1:].reshape(2, -1)
+    hits = np.bincount(truth[truth == decided], minlength=len(classes))
+    f1 = 2 * hits / np.maximum(1, np.bincount(index[1:], minlength=len(classes)))
+    return {"macro_f1": f1.mean(), "known_f1": f1[1:].mean(), "unknown_f1": f1[0]}
+
+
+def auroc(known: NDArray[np.float64], unknown: NDArray[np.float64]) -> float:
+    return float(outscored(np.sort(known), unknown).mean())
+
+
+def outscored(known_sorted: NDArray[np.float64], unknown: NDArray[np.float64]) -> NDArray[np.float64]:
+    """For each unknown score, the share of known scores above it, ties counting half. Its mean is the AUROC."""
+    below = np.searchsorted(known_sorted, unknown, "left") + np.searchsorted(known_sorted, unknown, "right")
+    return 1 - below / (2 * len(known_sorted))
+
+
+def openness(known: int, unknown: int) -> float:
+    """Scheirer's openness, from the numbers of classes."""
+    return 1 - math.sqrt(2 * known / (2 * known + unknown))
+
+
+def samples_needed(accept: float) -> int:
+    """The fewest held-out samples that give a threshold."""
+    if not 0 < accept < 1:
+        raise OsrError(f"The share to accept must lie between 0 and 1, such as 0.95, not {accept:g}.")
+    return max(1, math.ceil(round(1 / (1 - accept), 6)) - 1)
+
+
+def conformal_rank(count: int, accept: float) -> int:
+    return min(count, math.floor(round((1 - accept) * (count + 1), 9)))
+
+
+def conformal_threshold(held_out: ArrayLike, accept: float = DEFAULT_ACCEPT) -> float:
+    """The threshold that a fresh known sample reaches with probability at least `accept` (split conformal)."""
+    scores = np.sort(np.asarray(held_out, np.float64))
+    if len(scores) < samples_needed(accept):
+        raise OsrError(
+            f"A threshold that accepts {100 * accept:g}% needs at least {samples_needed(accept)} known images that "
+            f"were not trained on, but there are {len(scores)}."
+        )
+    return float(scores[conformal_rank(len(scores), accept) - 1])

@@ -1,0 +1,1 @@
+"""Backbones: normalised images [N, C, H, W] to features [N, D]."""

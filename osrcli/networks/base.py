@@ -1,0 +1,57 @@
+"""What a backbone provides."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from torch import Tensor, nn
+
+from osrcli.errors import OsrError
+from osrcli.settings import Settings
+
+
+class Backbone(nn.Module):
+    """Maps normalised images [N, C, H, W] to features [N, D].
+
+    A subclass sets `width` (D) and either `layers` or its own `forward`.
+    """
+
+    defaults: ClassVar[dict[str, Any]] = {}  # its own `--set` keys, found in `settings.options`
+    min_side: ClassVar[int] = 4
+    width: int
+    layers: nn.Module
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        if settings.side < self.min_side:
+            raise OsrError(f"{settings.backbone} needs images of at least {self.min_side} px. Add --set side={self.min_side}.")
+        self.name = settings.backbone
+
+    @classmethod
+    def preprocessing(cls, name: str) -> dict[str, Any]:
+        """Settings that this network expects, such as `side`, `mean` and `std`. A recipe can override them."""
+        return {}
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.layers(images)
+
+    def linear_head(self, classes: int) -> nn.Linear:
+        """The classifier that belongs to this network."""
+        return nn.Linear(self.width, classes)
+
+    def prepare(self, images: Tensor) -> None:
+        """Initialise from a sample of normalised training images, once, before the first step."""
+
+    def load_pretrained(self) -> None:
+        raise OsrError(f"{self.name} has no published weights. Use a timm backbone, or --set weights=FILE.")
+
+    def pretraining(self) -> str:
+        """The name of those weights, for reports."""
+        return self.name
+
+    def pretrained_head(self, known: Sequence[str]) -> nn.Linear:
+        """Load the published classifier whole, and return its head for these classes."""
+        raise OsrError(f"{self.name} has no published weights. Give yours with --weights FILE.")
+
+    def rename(self, key: str) -> str | None:
+        """Our name for a tensor of an outside checkpoint: `backbone.…` or `head.…`, or None to drop it."""
+        return key

@@ -1,0 +1,1 @@
+"""Split files: which classes are known and which unknown, trial by trial."""

@@ -1,0 +1,137 @@
+"""WordNet distances between many nouns at once. They equal NLTK's, which takes one pair at a time."""
+
+import contextlib
+import re
+import socket
+import sys
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from osrcli.errors import OsrError
+
+FAR = 100  # more than any path in WordNet, and twice it fits a byte
+
+
+class WordNet:
+    """WordNet 3.0's nouns by wnid, as ImageNet names them.
+
+    NLTK finds and downloads the corpus. Its two noun files are read here directly, because NLTK's reader takes
+    seconds to load every part of speech. Their format is in WordNet's manual page wndb(5).
+    """
+
+    def __init__(self) -> None:
+        corpus = _corpus()
+        with corpus.join("data.noun").open() as data, corpus.join("index.noun").open() as index:
+            self.data, self.index = data.read().replace(b"\r\n", b"\n"), index.read().decode()
+        self.parents = cache(self._parents)
+        self.ancestors = cache(self._ancestors)
+        self.depths = cache(self._depths)
+
+    def _fields(self, wnid: str) -> list[str]:
+        offset = int(wnid[1:])  # a wnid is the position of its line
+        if not self.data.startswith(b"%08d " % offset, offset) or self.data[offset - 1 : offset] != b"\n":
+            raise OsrError(f"{wnid} is not a noun of WordNet 3.0.")
+        return self.data[offset : self.data.index(b"|", offset)].decode().split()
+
+    @cache  # noqa: B019 (there is one WordNet, and it lives as long as the program)
+    def _senses(self) -> dict[str, str]:
+        return dict(line.split(" ", 1) for line in self.index.splitlines() if not line.startswith(" "))
+
+    def senses(self, word: str) -> list[str]:
+        fields = self._senses().get(word.lower().replace(" ", "_"), "").split()
+        return [f"n{offset}" for offset in fields[-int(fields[1]) :]] if fields else []
+
+    def name(self, wnid: str) -> str:
+        """The synset name, such as dog.n.01."""
+        word = self._fields(wnid)[4].lower()
+        return f"{word}.n.{self.senses(word).index(wnid) + 1:02}"
+
+    def wnid(self, name: str) -> str:
+        """The wnid of a wnid, a synset name, or a word that has one sense."""
+        if re.fullmatch(r"[nN]\d{8}", name):
+            return f"n{self._fields(name)[0]}"
+        match = re.fullmatch(r"(.+)\.n\.(\d+)", name.lower())
+        senses = self.senses(match[1] if match else name)
+        if (match and 1 <= int(match[2]) <= len(senses)) or (not match and len(senses) == 1):
+            return senses[int(match[2]) - 1 if match else 0]
+        choices = f" Its senses are {', '.join(f'{self.name(sense)} ({sense})' for sense in senses[:8])}." if senses else ""
+        raise OsrError(f"'{name}' does not name one WordNet noun. Use a wnid such as n02084071 or a synset such as dog.n.01.{choices}")
+
+    def _parents(self, wnid: str) -> list[str]:
+        fields = self._fields(wnid)
+        pointers = fields[5 + 2 * int(fields[3], 16) :]
+        return [f"n{offset}" for symbol, offset in zip(pointers[::4], pointers[1::4], strict=False) if symbol in ("@", "@i")]
+
+    def _ancestors(self, wnid: str) -> dict[str, int]:
+        """The fewest steps up to each ancestor, and 0 to the noun itself."""
+        steps = {wnid: 0}
+        for parent in self.parents(wnid):
+            for ancestor, count in self.ancestors(parent).items():
+                steps[ancestor] = min(count + 1, steps.get(ancestor, FAR))
+        return steps
+
+    def _depths(self, wnid: str) -> tuple[int, int]:
+        """The shortest and longest paths to the root."""
+        above = [self.depths(parent) for parent in self.parents(wnid)]
+        return (1 + min(low for low, _ in above), 1 + max(high for _, high in above)) if above else (0, 0)
+
+    def _below(self, wnids: Sequence[str]) -> dict[str, tuple[NDArray[np.int64], NDArray[np.uint8]]]:
+        """For each ancestor, the rows of `wnids` below it and their steps to it."""
+        found: dict[str, list[tuple[int, int]]] = {}
+        for row, wnid in enumerate(wnids):
+            for ancestor, steps in self.ancestors(wnid).items():
+                found.setdefault(ancestor, []).append((row, steps))
+        return {key: ((array := np.array(pairs))[:, 0], array[:, 1].astype(np.uint8)) for key, pairs in found.items()}
+
+    def path_distances(self, rows: Sequence[str], columns: Sequence[str]) -> NDArray[np.uint8]:
+        """[rows, columns]: the shortest way up to a common ancestor and down again."""
+        distances = np.full((len(rows), len(columns)), FAR, np.uint8)
+        left, right = self._below(rows), self._below(columns)
+        for ancestor in left.keys() & right.keys():
+            (i, up), (j, down) = left[ancestor], right[ancestor]
+            block = np.ix_(i, j)
+            distances[block] = np.minimum(distances[block], up[:, None] + down)
+        return distances
+
+    def wu_palmer(self, rows: Sequence[str], columns: Sequence[str]) -> NDArray[np.float64]:
+        """[rows, columns]: 2 d / (a + b + 2 d), for the deepest common ancestor at depth d, a and b steps away.
+
+        As in NLTK, the deepest is judged by the shortest path to the root, with ties going to the row's own noun
+        and then to the first by name, and d is the longest path plus one.
+        """
+        similarity = np.zeros((len(rows), len(columns)))
+        left, right = self._below(rows), self._below(columns)
+        common = sorted(left.keys() & right.keys(), key=self.name, reverse=True)
+        up, down = self.path_distances(rows, common), self.path_distances(columns, common)
+        for own, at in sorted(((own, at) for at in range(len(common)) for own in (False, True)), key=lambda x: (self.depths(common[x[1]])[0], x[0])):
+            (i, steps), (j, _) = left[common[at]], right[common[at]]
+            i, twice_depth = i[steps == 0] if own else i, 2.0 * (self.depths(common[at])[1] + 1)
+            similarity[np.ix_(i, j)] = twice_depth / (up[i, at][:, None] + down[j, at] + twice_depth)
+        return similarity
+
+
+def _corpus() -> "nltk.data.PathPointer":  # type: ignore[name-defined]  # noqa: F821
+    import nltk
+
+    for download in (False, True):
+        if download:
+            timeout = socket.getdefaulttimeout()
+            socket.setdefaulttimeout(20)
+            with contextlib.redirect_stdout(sys.stderr):
+                nltk.download("wordnet", quiet=True)
+            socket.setdefaulttimeout(timeout)
+        for resource in ("corpora/wordnet", "corpora/wordnet.zip/wordnet/"):
+            with contextlib.suppress(LookupError):
+                return nltk.data.find(resource)
+    raise OsrError(
+        "WordNet is not installed and could not be downloaded. On a machine with a network run `python -m nltk.downloader "
+        "-d nltk_data wordnet`, copy that folder here, and set NLTK_DATA to it."
+    )
+
+
+@cache
+def wordnet() -> WordNet:
+    return WordNet()

@@ -1,0 +1,1 @@
+"""Tables, statistics, figures and the HTML page, from stored records. Nothing here imports torch."""

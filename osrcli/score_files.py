@@ -1,0 +1,45 @@
+"""Metrics for a table of scores from anywhere: columns `score`, `label` and optionally `prediction`."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from osrcli.errors import OsrError, some
+from osrcli.metrics import UNKNOWN, open_set_metrics
+from osrcli.tables import numbers, read_table
+from osrcli.terminal import warn
+
+
+def _canonical(name: str) -> str:
+    """One spelling of a class: spreadsheets change letter case, and write 3 as 3.0 or 3,00."""
+    name = name.casefold().replace("\N{MINUS SIGN}", "-")
+    whole, _, decimals = name.replace(",", ".").partition(".")
+    if whole.removeprefix("-").isdecimal() and not decimals.strip("0"):
+        name = whole
+    return "unknown" if name == "-1" else name
+
+
+def score_file_metrics(path: Path, threshold: float | None = None) -> dict[str, float | None]:
+    """Predictions that say "unknown" are decisions, and give F1. Closed-set ones give F1 only with a threshold."""
+    table = read_table(path, ("score", "label"), ("prediction",))
+    scores = numbers(table["score"], path)
+    codes, written = pd.factorize(pd.concat([table[key] for key in ("label", "prediction") if key in table]))
+    names = [_canonical(name) for name in written]
+    if strange := [name for name in names if name in ("nan", "#n/a") or (name.startswith("-") and name[1:].isdecimal())]:
+        raise OsrError(f"{path} has the label {some(strange)}. Give each row a class, or -1 or 'unknown'.")
+    index = {name: number for number, name in enumerate(dict.fromkeys(names))} | {"unknown": UNKNOWN}
+    labels, *rest = np.array([index[name] for name in names])[codes].reshape(-1, len(table))
+    predictions = decisions = None
+    if rest:
+        predictions, known = rest[0], labels != UNKNOWN
+        if known.any() and (predictions != UNKNOWN).any() and not np.isin(predictions[predictions != UNKNOWN], labels).any():
+            raise OsrError(f"In {path} no prediction is one of the labels. Write both as names or both as numbers.")
+        if threshold is not None or (predictions == UNKNOWN).any():
+            decisions = predictions if threshold is None else np.where(scores >= threshold, predictions, UNKNOWN)
+        if (predictions[known] == UNKNOWN).any():
+            warn("Some known samples are predicted 'unknown', so their closed-set class is not given. Accuracy and OSCR are left out.")
+            predictions = None
+    elif threshold is not None:
+        raise OsrError(f"--threshold needs a prediction column, which {path} does not have.")
+    return open_set_metrics(scores, labels, predictions, decisions)

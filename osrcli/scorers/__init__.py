@@ -1,0 +1,1 @@
+"""Scorers: cached outputs to scores, where higher means more known; and decision rules."""

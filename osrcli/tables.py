@@ -1,0 +1,94 @@
+"""The one reader for users' tables, as people and spreadsheets save them."""
+
+import csv
+import io
+import itertools
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from osrcli.errors import OsrError
+
+MAX_BYTES = 2**30
+HEADER_WITHIN = 100  # lines of titles and blanks allowed above the header
+SEPARATORS = ",;\t|"
+
+
+def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
+    """The named columns as stripped text, indexed by line number, without empty rows.
+
+    The header is the first line that holds the required names, in any letter case and with any usual separator.
+    """
+    if path.stat().st_size > MAX_BYTES:
+        raise OsrError(f"{path} is larger than {MAX_BYTES >> 30} GB, the limit for a table.")
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            line, separator, header = _find_header(file, path, required)
+            wanted = {header.index(name): name for name in (*required, *optional) if name in header}
+            if twice := [name for name in wanted.values() if header.count(name) > 1]:
+                raise OsrError(f"{path} has two columns named '{twice[0]}'. Remove or rename one.")
+            with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
+                table = pd.read_csv(
+                    file, sep=separator, names=range(len(header) + 1), index_col=False, dtype=str, na_filter=False,
+                    skip_blank_lines=False, skipinitialspace=True,
+                )  # fmt: skip
+    except UnicodeDecodeError:
+        raise OsrError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+    except (pd.errors.ParserError, pd.errors.ParserWarning, csv.Error) as error:
+        raise OsrError(f"{path} has rows that do not fit its header ({str(error).strip()}). Check its quotes and separators.") from None
+    table.index += line + 1
+    if (overlong := table[len(header)] != "").any():
+        raise OsrError(f"{path}, line {overlong.idxmax()}, has more cells than the header. Quote values that hold '{separator}'.")
+    table = pd.DataFrame({name: table[column].str.strip() for column, name in wanted.items()})
+    table = table[(table != "").any(axis=1)]
+    if table.empty:
+        raise OsrError(f"{path} has a header but no rows.")
+    for name in table:
+        if (empty := table[name] == "").any():
+            raise OsrError(f"{path}, line {empty.idxmax()}, has no {name}. Fill it in or remove the row.")
+    return table
+
+
+def _find_header(file: io.TextIOBase, path: Path, required: Sequence[str]) -> tuple[int, str, list[str]]:
+    for line, text in enumerate(itertools.islice(iter(file.readline, ""), HEADER_WITHIN), start=1):
+        for separator in SEPARATORS:
+            cells = [cell.strip().lower() for cell in next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])]
+            if set(required) <= set(cells):
+                return line, separator, cells
+    raise OsrError(f"{path} has no header row with the columns {' and '.join(required)}. Add one, such as: {','.join(required)}")
+
+
+def numbers(column: pd.Series, path: Path) -> NDArray[np.float64]:
+    """A column of finite numbers, with decimal points or decimal commas."""
+    text = column.str.replace("\N{MINUS SIGN}", "-")
+    commas = text.str.contains(",", regex=False)
+    if commas.any():
+        grouped = text[commas].str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}").all() and not commas.all()
+        if grouped or text.str.contains(".", regex=False).any():
+            raise OsrError(
+                f"{path}, line {commas.idxmax()}: the comma in '{column[commas.idxmax()]}' could mark decimals or "
+                "thousands. Save the numbers with one decimal mark and no thousands separators."
+            )
+        text = text.str.replace(",", ".")
+    try:
+        values = text.to_numpy(dtype=object).astype(np.float64)  # exact, where pandas' own parser can be a bit off
+    except ValueError:
+        values = pd.to_numeric(text, errors="coerce").to_numpy(np.float64)
+    if not np.isfinite(values).all():
+        line = column.index[np.isfinite(values).argmin()]
+        raise OsrError(f"{path}, line {line}: the {column.name} '{column[line]}' is not a finite number. Correct or remove the row.")
+    return values
+
+
+def read_list(path: Path) -> list[str]:
+    """The names in a text file, one to a line."""
+    if path.stat().st_size > MAX_BYTES:
+        raise OsrError(f"{path} is larger than {MAX_BYTES >> 30} GB, the limit for a list.")
+    try:
+        return [name for line in path.read_text(encoding="utf-8-sig").splitlines() if (name := line.strip())]
+    except UnicodeDecodeError:
+        raise OsrError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None

@@ -1,0 +1,51 @@
+"""Messages and progress bars, all on stderr. Users' text is shown as text, never as markup or control codes."""
+
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+PLAIN_EVERY = 20.0  # seconds between progress lines when stderr is a file or a pipe
+_said: set[str] = set()
+
+
+def printable(text: object) -> str:
+    """Text with control characters, other than the newline, spelt out."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def warn(message: str) -> None:
+    """Say a warning, once."""
+    if message not in _said:
+        _said.add(message)
+        say(f"Warning: {message}")
+
+
+@contextmanager
+def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
+    """Yields `advance(count)`. A terminal gets a bar with the time left; a log gets a line now and then."""
+    if sys.stderr.isatty():
+        from rich import progress as bars
+        from rich.console import Console
+
+        columns = bars.TextColumn("{task.description}", markup=False), bars.BarColumn(), bars.TaskProgressColumn(), bars.TimeRemainingColumn()
+        with bars.Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4, redirect_stdout=False) as bar:
+            task = bar.add_task(printable(title), total=total, completed=done)
+            yield lambda count: bar.advance(task, count)
+        return
+    first, start = done, time.monotonic()
+    last = start
+
+    def advance(count: int) -> None:
+        nonlocal done, last
+        done += count
+        if (now := time.monotonic()) - last >= PLAIN_EVERY:
+            last = now
+            say(f"{title}: {done / total:.0%}, {(now - start) * (total - done) / max(1, done - first):.0f} s left")
+
+    yield advance

@@ -1,0 +1,137 @@
+"""The training loop. It is given known-class training and held-out images, and nothing else."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from osrcli.data.augment import augment
+from osrcli.data.batches import Source, to_input
+from osrcli.errors import OsrError
+from osrcli.files import atomic
+from osrcli.methods.base import Method, Step
+from osrcli.terminal import progress
+from osrcli.training.graphs import Graphed
+from osrcli.training.optimizers import Optimizers
+from osrcli.training.schedules import rate_factor
+
+CHUNK_PIXELS = {"cpu": 2**20, "mps": 2**22, "cuda": 2**25}  # augmented at once: a CPU's cache, or a GPU's worth
+GRAPH_MAX_SIDE = 64  # larger images keep a GPU busy without graphs
+CHECKPOINT_SHARE = 0.03  # of the training time, at most, goes into saving checkpoints
+
+
+class Trainer:
+    """Trains a model that is already on its device.
+
+    Each epoch seeds its own random numbers from (seed, epoch), so a checkpoint holds no generator state and a
+    resumed run repeats the unbroken one.
+    """
+
+    def __init__(self, model: Method, images: Source, held_out: Source | None = None) -> None:
+        self.model, self.images, self.held_out = model, images, held_out
+        self.settings, self.device = model.settings, model.mean.device
+        self.batch_size = min(self.settings.batch_size, len(images))
+        self.batches = len(images) // self.batch_size  # the short last batch is dropped; each epoch drops other images
+        self.epochs = max(self.settings.epochs, math.ceil(self.settings.min_steps / self.batches))
+        self.optimizers = Optimizers(model, self.device)
+        self.passes = [self._bind(step) for step in model.passes()]
+        self.log: list[dict[str, float]] = []
+        self.best: dict[str, Tensor] = {}
+
+    def _bind(self, step: Step) -> Callable[[Tensor, Tensor], Tensor]:
+        def bound(batch: Tensor, labels: Tensor) -> Tensor:
+            return step(to_input(batch, self.settings.channels), labels, self.optimizers.update).detach()
+
+        small = self.settings.side <= GRAPH_MAX_SIDE or self.settings.frozen
+        graphs = self.device.type == "cuda" and small and self.model.capturable and self.model.precision != torch.float16
+        return Graphed(bound) if graphs else bound
+
+    def fit(self, checkpoint: Path | None = None, title: str = "training") -> list[dict[str, float]]:
+        """Train to the last epoch, from `checkpoint` if it exists. Returns the log, a row per epoch."""
+        if checkpoint and checkpoint.exists():
+            self._resume(checkpoint)
+        elif not self.settings.frozen:
+            count = min(len(self.images), max(2, 2**21 // self.settings.side**2))
+            sample = next(self.images.chunks(np.linspace(0, len(self.images) - 1, count, dtype=int), count))
+            self.model.backbone.prepare(self.model.normalise(to_input(sample, self.settings.channels)))
+        per_epoch, next_save = self.batches * len(self.passes), 0.0
+        with progress(title, self.epochs * per_epoch, len(self.log) * per_epoch) as advance:
+            while len(self.log) < self.epochs:
+                self._epoch(len(self.log), advance)
+                if checkpoint and (start := time.monotonic()) >= next_save and len(self.log) < self.epochs:
+                    self._save(checkpoint)
+                    next_save = start + (time.monotonic() - start) / CHECKPOINT_SHARE
+        if self.best:
+            self.model.load_state_dict(self.best)
+        if not all(tensor.isfinite().all() for tensor in self.model.state_dict().values()):
+            raise self._diverged(self.epochs - 1)
+        self.model.eval()
+        return self.log
+
+    def _epoch(self, epoch: int, advance: Callable[[int], None]) -> None:
+        start = time.monotonic()
+        rng = np.random.default_rng([self.settings.seed, epoch])
+        torch.manual_seed(rng.integers(2**63))
+        self.model.train()
+        total, done, steps = torch.zeros((), device=self.device), 0, self.batches * len(self.passes)
+        for step in self.passes:
+            for images, labels in self._chunks(epoch, rng):
+                for batch in zip(images.split(self.batch_size), labels.split(self.batch_size), strict=True):
+                    self.optimizers.set_rate(rate_factor(self.settings, self.epochs, epoch, done / steps))
+                    total += step(*batch)
+                    done += 1
+                    advance(1)
+                if not total.isfinite():
+                    raise self._diverged(epoch)
+        row = {"epoch": epoch + 1, "rate": self.settings.lr * rate_factor(self.settings, self.epochs, epoch), "loss": total.item() / steps}
+        if self.settings.keep == "best":
+            row["held_out_accuracy"] = self._held_out_accuracy()
+            if all(row["held_out_accuracy"] > earlier["held_out_accuracy"] for earlier in self.log):
+                self.best = {key: value.clone() for key, value in self.model.state_dict().items()}
+        self.log.append(row | {"seconds": time.monotonic() - start})
+
+    def _chunks(self, epoch: int, rng: np.random.Generator) -> Iterator[tuple[Tensor, Tensor]]:
+        """One shuffled, augmented pass, in chunks of whole batches."""
+        s, count = self.settings, len(self.images)
+        order = rng.permutation(count)[: self.batches * self.batch_size]
+        # Alternating shows each image both ways in any two epochs, which short runs learn more from than chance.
+        coins = np.random.default_rng(s.seed).integers(0, 2, count) + epoch if s.flip == "alternate" else rng.integers(0, 2, count)
+        mirrored = (coins % 2 == 1) & (s.flip != "none")
+        size = self.batch_size * max(1, CHUNK_PIXELS[self.device.type] // (s.side**2 * self.batch_size))
+        for first, images in zip(range(0, len(order), size), self.images.chunks(order, size), strict=True):
+            rows = order[first : first + size]
+            labels = torch.as_tensor(self.images.labels[rows], device=self.device)
+            yield images if s.frozen else augment(images, s, rng, mirrored[rows]), labels
+
+    @torch.no_grad()
+    def _held_out_accuracy(self) -> float:
+        assert self.held_out is not None
+        self.model.eval()
+        chunks = self.held_out.chunks(np.arange(len(self.held_out)), self.batch_size)
+        predicted = torch.cat([self.model(to_input(images, self.settings.channels))[0].argmax(1) for images in chunks])
+        return float(np.mean(predicted.cpu().numpy() == self.held_out.labels))
+
+    def _diverged(self, epoch: int) -> OsrError:
+        return OsrError(
+            f"Training diverged in epoch {epoch + 1}: the loss or the weights became NaN or infinite. "
+            f"Lower the rate, for example with --set lr={self.settings.lr / 10:g}."
+        )
+
+    def _save(self, path: Path) -> None:
+        state = {"model": self.model.state_dict(), "log": self.log, "best": self.best} | self.optimizers.state_dict()
+        with atomic(path) as temporary:
+            torch.save(state, temporary)
+
+    def _resume(self, path: Path) -> None:
+        try:
+            state: dict[str, Any] = torch.load(path, self.device, weights_only=True)
+            self.model.load_state_dict(state["model"])
+            self.optimizers.load_state_dict(state)
+            self.log, self.best = state["log"], state["best"]
+        except Exception as error:  # torch.load raises many kinds for a damaged file
+            raise OsrError(f"The checkpoint {path} is damaged. Delete it to train this run from the start.") from error

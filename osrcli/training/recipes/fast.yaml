@@ -1,0 +1,33 @@
+# The best result in minutes on a CPU. Chosen on development splits: see docs/results.md.
+- set:
+    backbone: fastnet
+    side: 32
+    crop: 0
+    epochs: 10
+    min_steps: 100
+    batch_size: 256
+    optimizer: muon
+    lr: 0.06
+    momentum: 0.6
+    head_lr: 0.003
+    bias_lr: 0.01
+    weight_decay: 3
+    held_out: 0.05
+    shift: 2
+    padding: reflect
+    flip: alternate
+- when: {backbone: fastnet}
+  set: {widths: [64, 128, 256]}
+- when: {method: softmax}
+  set: {rotated: 0.25}
+
+- when: {dataset: tiny-imagenet}
+  set: {side: 64, shift: 4}
+- when: {dataset: [mnist, kmnist, emnist-letters, fashion-mnist, digits]}
+  set: {side: 28, channels: 1, mean: [0.1307], std: [0.3081], epochs: 5, padding: zeros}
+- when: {dataset: [mnist, kmnist, emnist-letters, fashion-mnist, digits], backbone: fastnet}
+  set: {widths: [32, 64, 128]}
+- when: {dataset: [mnist, kmnist, emnist-letters, svhn, digits]}
+  set: {flip: none}
+- when: {dataset: digits}
+  set: {side: 16, shift: 1, batch_size: 64, min_steps: 0, epochs: 10}

@@ -1,0 +1,144 @@
+"""From a trial and a recipe to a finished run folder."""
+
+import copy
+import csv
+import io
+import os
+import platform
+import time
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.flop_counter import FlopCounterMode
+
+from osrcli.data.images import ImageSet, is_own, training_digest, training_images
+from osrcli.device import describe
+from osrcli.errors import OsrError
+from osrcli.files import file_hash, short_hash, write_text
+from osrcli.methods.base import Method
+from osrcli.methods.frozen import model_source
+from osrcli.methods.models import build_model, load_outside, place, save_model
+from osrcli.protocols.splits import Split
+from osrcli.runs import Run
+from osrcli.terminal import say
+from osrcli.training.loop import Trainer
+from osrcli.training.recipes import SSB, Recipe
+
+
+def new_config(origin: str, split: Split, recipe: Recipe, model: Method, **more: Any) -> dict[str, Any]:
+    """What a run's config.yaml says about a model. `setup` is equal for runs that a report may average."""
+    setup = {key: value for key, value in recipe.settings.identity().items() if key not in ("seed", "weights")}
+    return {
+        "origin": origin,
+        "recipe": recipe.name,
+        "changes": recipe.changes,
+        "setup": short_hash(origin, setup, more.get("start")),
+        "dataset": split.dataset.name,
+        "known": list(split.trial.known),
+        "parameters": sum(parameter.numel() for part in (model.backbone, model.head) for parameter in part.parameters()),
+        **more,
+        "settings": recipe.settings.flat(),
+        "versions": {"osr": version("osrcli"), "torch": str(torch.__version__), "python": platform.python_version()},
+    }
+
+
+@dataclass(frozen=True)
+class Job:
+    """One trial with one recipe."""
+
+    split: Split
+    recipe: Recipe
+
+    def check(self) -> Method:
+        """Refuse what cannot work, before any slow step. Returns the fresh model."""
+        s, dataset = self.recipe.settings, self.split.dataset.name
+        if dataset == "imagenet" and self.recipe.name == "paper":
+            raise OsrError(f"The ImageNet benchmark uses a ready classifier: osr import {self.split.name} --backbone timm:resnet50")
+        if dataset in SSB and self.recipe.name == "paper" and not (s.weights or s.pretrained):
+            raise OsrError(
+                "Vaze's recipe starts from MoCo v2 weights trained on Places (github.com/nanxuanzhao/Good_transfer). Give "
+                "them with --set weights=FILE. --set pretrained=true starts from ImageNet, which is another setting."
+            )
+        if s.weights and not Path(s.weights).is_file():
+            raise OsrError(f"There is no weights file {s.weights}.")
+        if s.frozen and not (s.weights or s.pretrained):
+            raise OsrError("A frozen backbone needs weights. Add --set pretrained=true or --set weights=FILE.")
+        return build_model(s, len(self.split.trial.known))
+
+    def run(self, data: Path, runs: Path, device: torch.device) -> Run:
+        """Train, resume, or find the finished run."""
+        s, split, model = self.recipe.settings, self.split, self.check()
+        images, held = training_images(split.dataset, data, split.trial.known, s)
+        start = short_hash(s.backbone, s.weights and file_hash(s.weights)) if s.weights or s.pretrained else None
+        digest = training_digest(images, held)
+        dataset = "" if is_own(split.dataset) else split.dataset.name  # a folder may move
+        identity = short_hash(dataset, split.trial.known, digest, s.identity() | {"weights": start})
+        run = Run.named(runs, split, s.method, identity)
+        if not run.finished:
+            if s.weights:
+                load_outside(model, Path(s.weights), None)
+            elif s.pretrained:
+                model.backbone.load_pretrained()
+        with run.locked():
+            if run.finished:
+                say(f"{split.address}: already trained, in {run.path}")
+                run.write_config(run.config | {"data": os.path.abspath(data)})
+                run.attach(split)
+                return run
+            pretraining = Path(s.weights).name if s.weights else model.backbone.pretraining() if s.pretrained else None
+            more = {"data": os.path.abspath(data), "images": digest, "start": start, "pretraining": pretraining}
+            run.clear_derived()
+            run.write_config(new_config("trained", split, self.recipe, model, **more))
+            run.attach(split)
+            self._train(run, place(model, device, s.precision), images, held)
+        return run
+
+    def _train(self, run: Run, model: Method, images: ImageSet, held: Any) -> None:
+        began, device = time.monotonic(), model.mean.device
+        source = model_source(model, images, run, run.cache)
+        if model.settings.frozen:
+            model.backbone.requires_grad_(False)
+        trainer = Trainer(model, source.subset(~held), source.subset(held))
+        del source
+        if run.checkpoint.exists():
+            say(f"{self.split.address}: resuming {run.name}")
+        log = trainer.fit(run.checkpoint, self.split.address)
+        table = io.StringIO()
+        writer = csv.DictWriter(table, log[0], lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(log)
+        write_text(run.log, table.getvalue())
+        facts = {
+            "hardware": describe(device),
+            "precision": str(model.precision).removeprefix("torch."),
+            "train_images": len(trainer.images),
+            "held_out_images": int(held.sum()),
+            "train_seconds": round(sum(row["seconds"] for row in log), 2),
+            "train_flops": training_flops(model, trainer.epochs * trainer.batches * trainer.batch_size, len(images)),
+        }
+        run.write_config(run.config | facts)
+        save_model(model, run)
+        run.checkpoint.unlink(missing_ok=True)
+        say(f"{self.split.address}: trained in {time.monotonic() - began:.1f} s ({facts['hardware']}), in {run.path}")
+
+
+def training_flops(model: Method, seen: int, distinct: int) -> float:
+    """Convolution and matrix FLOPs of the forward and backward passes, counted on a copy."""
+
+    def backward(name: str, loss: Tensor) -> None:
+        loss.backward(inputs=model.parameters_of(name))
+
+    s, count = model.settings, 4
+    with torch.random.fork_rng([]), FlopCounterMode(display=False) as counter:
+        model = copy.deepcopy(model).train()
+        images = torch.rand(count, s.channels, s.side, s.side, device=model.mean.device)
+        if s.frozen:
+            model.features(images)
+        else:
+            for step in model.passes():
+                step(images, torch.zeros(count, dtype=torch.int64, device=images.device), backward)
+    return counter.get_total_flops() / count * (distinct if s.frozen else seen)

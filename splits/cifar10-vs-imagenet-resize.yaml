@@ -1,0 +1,8 @@
+format: 1
+name: cifar10-vs-imagenet-resize
+dataset: cifar10
+source: All ten classes known, as in CROSR (Yoshihashi et al. 2019), OVRN and Triple-Sigmoid. The unknowns are ODIN's
+  files (Liang et al. 2018).
+trials:
+- known: [airplane, automobile, bird, cat, deer, dog, frog, horse, ship, truck]
+  unknown: {dataset: imagenet-resize}

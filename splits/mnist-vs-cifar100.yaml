@@ -1,0 +1,7 @@
+format: 1
+name: mnist-vs-cifar100
+dataset: mnist
+source: All ten classes known, as in ARPL (Chen et al. 2021).
+trials:
+- known: ['0', '1', '2', '3', '4', '5', '6', '7', '8', '9']
+  unknown: {dataset: cifar100}

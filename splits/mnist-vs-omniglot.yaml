@@ -1,0 +1,7 @@
+format: 1
+name: mnist-vs-omniglot
+dataset: mnist
+source: All ten classes known, as in CROSR (Yoshihashi et al. 2019), OVRN and Triple-Sigmoid.
+trials:
+- known: ['0', '1', '2', '3', '4', '5', '6', '7', '8', '9']
+  unknown: {dataset: omniglot}
