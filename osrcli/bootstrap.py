@@ -7,7 +7,9 @@ RESAMPLES = 500
 BINS = 128
 
 
-def intervals(scores: NDArray[np.float64], known: NDArray[np.bool_], correct: NDArray[np.bool_]) -> dict[str, NDArray[np.float64]]:
+def intervals(
+    scores: NDArray[np.float64], known: NDArray[np.bool_], correct: NDArray[np.bool_]
+) -> dict[str, NDArray[np.float64]]:
     """How far below and above its value the 95% interval of accuracy, AUROC and OSCR lies.
 
     Knowns and unknowns are resampled apart. Scores are put into quantile bins, so a resample is one multinomial

@@ -21,6 +21,8 @@ def pick_device(name: str = "auto") -> torch.device:
     device = torch.device(name.lower())
     if kind == "cuda" and index:
         torch.cuda.set_device(device)
+    if kind == "cuda":
+        torch.backends.cudnn.allow_tf32 = False  # float32 should mean float32, as on the CPU; bfloat16 is the fast path
     if kind == "cpu":
         _keep_freed_memory()
     return device

@@ -98,7 +98,9 @@ def open_set_metrics(
 def _classes(values: ArrayLike, name: str, shape: tuple[int, ...]) -> NDArray[np.int64]:
     array = np.asarray(values)
     if array.shape != shape or array.ndim != 1:
-        raise OsrError(f"scores and {name} must each hold one value per sample, but have shapes {shape} and {array.shape}.")
+        raise OsrError(
+            f"scores and {name} must each hold one value per sample, but have shapes {shape} and {array.shape}."
+        )
     if array.dtype.kind not in "iuf" or not np.all((array >= UNKNOWN) & (array == np.floor(array))):
         raise OsrError(f"{name} must be class numbers from 0, or -1 for unknown.")
     return array.astype(np.int64)

@@ -1,6 +1,6 @@
 """A model's outputs for a set of images, which every scorer reads; and checks of outputs that users supply."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,7 +34,18 @@ class Outputs:
         return len(self.logits)
 
 
-def check_arrays(arrays: Mapping[str, NDArray[Any]]) -> None:
+def provided(arrays: Container[str]) -> set[str]:
+    """Which of a scorer's needs these arrays meet."""
+    meets = {
+        "test_features": {"features"},
+        "head_weight": {"head", "linear"},
+        "train_labels": {"train"},
+        "train_features": {"train-features"},
+    }
+    return {need for name, needs in meets.items() if name in arrays for need in needs}
+
+
+def check_arrays(arrays: Mapping[str, NDArray[Any]], values_of: Container[str] = SHAPES) -> None:
     """Refuse wrong shapes, values that are not finite numbers, and labels out of range, naming the array."""
     sizes: dict[str, tuple[int, str]] = {}
     for name, letters in SHAPES.items():
@@ -47,9 +58,13 @@ def check_arrays(arrays: Mapping[str, NDArray[Any]]) -> None:
         for letter, size in zip(letters, array.shape, strict=True):
             expected, source = sizes.setdefault(letter, (size, name))
             if size != expected:
-                raise OsrError(f"{name} has the shape {list(array.shape)}, but its {letter} must be {expected}, as in {source}.")
+                raise OsrError(
+                    f"{name} has the shape {list(array.shape)}, but its {letter} must be {expected}, as in {source}."
+                )
         if sizes.get("K", (2,))[0] < 2:
             raise OsrError(f"{name} needs at least 2 known classes.")
+        if name not in values_of:
+            continue
         step = max(1, 2**20 // array[0].size)
         for first in range(0, len(array), step):
             if not (finite := np.isfinite(array[first : first + step])).all():
@@ -58,4 +73,6 @@ def check_arrays(arrays: Mapping[str, NDArray[Any]]) -> None:
             low, classes = -(name == "test_labels"), sizes["K"][0]
             if (wrong := (array < low) | (array >= classes) | (array != np.floor(array))).any():
                 unknown = ", or -1 for unknown" if low else ""
-                raise OsrError(f"{name} has {array[wrong.argmax()]} in row {wrong.argmax()}. Labels are 0 to {classes - 1}{unknown}.")
+                raise OsrError(
+                    f"{name} has {array[wrong.argmax()]} in row {wrong.argmax()}. Labels are 0 to {classes - 1}{unknown}."
+                )

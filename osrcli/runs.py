@@ -41,7 +41,9 @@ class Run:
     def named(cls, runs: Path, split: Split, method: str, identity: str) -> "Run":
         """The run of this identity, under whichever split made it first, or a new one."""
         existing = sorted(runs.glob(f"*-{identity}"))
-        return cls(existing[0] if existing else runs / f"{safe_name(split.name)}-{split.index}-{safe_name(method)}-{identity}")
+        return cls(
+            existing[0] if existing else runs / f"{safe_name(split.name)}-{split.index}-{safe_name(method)}-{identity}"
+        )
 
     @property
     def finished(self) -> bool:
@@ -55,12 +57,16 @@ class Run:
             raise OsrError(f"{path} is damaged. Restore it, or delete the run and train again.")
         self._check_format(config["format"])
         if missing := {"settings", "known", "recipe", "origin"} - set(config):
-            raise OsrError(f"{path} is damaged: it has no '{min(missing)}'. Restore it, or delete the run and train again.")
+            raise OsrError(
+                f"{path} is damaged: it has no '{min(missing)}'. Restore it, or delete the run and train again."
+            )
         return config
 
     def _check_format(self, version: int) -> None:
         if version != FORMAT:
-            raise OsrError(f"The run {self.name} has format {version}, and this osr reads format {FORMAT}. Upgrade osr.")
+            raise OsrError(
+                f"The run {self.name} has format {version}, and this osr reads format {FORMAT}. Upgrade osr."
+            )
 
     def write_config(self, config: dict[str, Any]) -> None:
         self.config = {"format": FORMAT} | config
@@ -83,15 +89,27 @@ class Run:
     def attach(self, split: Split) -> None:
         """Note one trial that this model serves."""
         if list(split.trial.known) != self.known:
-            raise OsrError(f"The run {self.name} was trained on other known classes than {split.address}. Restore or delete it.")
+            raise OsrError(
+                f"The run {self.name} was trained on other known classes than {split.address}. Restore or delete it."
+            )
         write_text(self.path / "splits" / f"{trial_key(split)}.yaml", split_text(split))
 
     def splits(self) -> list[Split]:
         splits = [read_split(path) for path in sorted((self.path / "splits").glob("[!.]*.yaml"))]
         for split in splits:
             if list(split.trial.known) != self.known:
-                raise OsrError(f"The run {self.name} was trained on other known classes than its copy of {split.address} lists. Restore that file.")
+                raise OsrError(
+                    f"The run {self.name} was trained on other known classes than its copy of {split.address} lists. Restore that file."
+                )
         return splits
+
+    def split_of(self, record: Record) -> Split:
+        return read_split((self.path / "splits" / record["samples_file"]).with_suffix(".yaml"))
+
+    def data_folder(self, given: Path | None) -> Path:
+        """The given data folder, else the one the run was made with if it is still there, else the default."""
+        remembered = Path(self.config.get("data", "data"))
+        return given or (remembered if remembered.exists() else Path("data"))
 
     def records(self) -> list[Record]:
         """The stored results: none before the first evaluation."""

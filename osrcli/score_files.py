@@ -26,19 +26,27 @@ def score_file_metrics(path: Path, threshold: float | None = None) -> dict[str, 
     scores = numbers(table["score"], path)
     codes, written = pd.factorize(pd.concat([table[key] for key in ("label", "prediction") if key in table]))
     names = [_canonical(name) for name in written]
-    if strange := [name for name in names if name in ("nan", "#n/a") or (name.startswith("-") and name[1:].isdecimal())]:
+    if strange := [
+        name for name in names if name in ("nan", "#n/a") or (name.startswith("-") and name[1:].isdecimal())
+    ]:
         raise OsrError(f"{path} has the label {some(strange)}. Give each row a class, or -1 or 'unknown'.")
     index = {name: number for number, name in enumerate(dict.fromkeys(names))} | {"unknown": UNKNOWN}
     labels, *rest = np.array([index[name] for name in names])[codes].reshape(-1, len(table))
     predictions = decisions = None
     if rest:
         predictions, known = rest[0], labels != UNKNOWN
-        if known.any() and (predictions != UNKNOWN).any() and not np.isin(predictions[predictions != UNKNOWN], labels).any():
+        if (
+            known.any()
+            and (predictions != UNKNOWN).any()
+            and not np.isin(predictions[predictions != UNKNOWN], labels).any()
+        ):
             raise OsrError(f"In {path} no prediction is one of the labels. Write both as names or both as numbers.")
         if threshold is not None or (predictions == UNKNOWN).any():
             decisions = predictions if threshold is None else np.where(scores >= threshold, predictions, UNKNOWN)
         if (predictions[known] == UNKNOWN).any():
-            warn("Some known samples are predicted 'unknown', so their closed-set class is not given. Accuracy and OSCR are left out.")
+            warn(
+                "Some known samples are predicted 'unknown', so their closed-set class is not given. Accuracy and OSCR are left out."
+            )
             predictions = None
     elif threshold is not None:
         raise OsrError(f"--threshold needs a prediction column, which {path} does not have.")

@@ -120,7 +120,11 @@ class Settings:
 
     def identity(self) -> dict[str, Any]:
         """The values that name a run. Defaults are left out, so that a new setting renames no existing run."""
-        return {key: value for key, value in self.flat().items() if key not in DEFAULTS or getattr(self, key) != DEFAULTS[key]}
+        return {
+            key: value
+            for key, value in self.flat().items()
+            if key not in DEFAULTS or getattr(self, key) != DEFAULTS[key]
+        }
 
 
 DEFAULTS: dict[str, Any] = {item.name: item.default for item in fields(Settings) if item.name != "options"}

@@ -39,10 +39,14 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
     except UnicodeDecodeError:
         raise OsrError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
     except (pd.errors.ParserError, pd.errors.ParserWarning, csv.Error) as error:
-        raise OsrError(f"{path} has rows that do not fit its header ({str(error).strip()}). Check its quotes and separators.") from None
+        raise OsrError(
+            f"{path} has rows that do not fit its header ({str(error).strip()}). Check its quotes and separators."
+        ) from None
     table.index += line + 1
     if (overlong := table[len(header)] != "").any():
-        raise OsrError(f"{path}, line {overlong.idxmax()}, has more cells than the header. Quote values that hold '{separator}'.")
+        raise OsrError(
+            f"{path}, line {overlong.idxmax()}, has more cells than the header. Quote values that hold '{separator}'."
+        )
     table = pd.DataFrame({name: table[column].str.strip() for column, name in wanted.items()})
     table = table[(table != "").any(axis=1)]
     if table.empty:
@@ -56,10 +60,15 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
 def _find_header(file: io.TextIOBase, path: Path, required: Sequence[str]) -> tuple[int, str, list[str]]:
     for line, text in enumerate(itertools.islice(iter(file.readline, ""), HEADER_WITHIN), start=1):
         for separator in SEPARATORS:
-            cells = [cell.strip().lower() for cell in next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])]
+            cells = [
+                cell.strip().lower()
+                for cell in next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
+            ]
             if set(required) <= set(cells):
                 return line, separator, cells
-    raise OsrError(f"{path} has no header row with the columns {' and '.join(required)}. Add one, such as: {','.join(required)}")
+    raise OsrError(
+        f"{path} has no header row with the columns {' and '.join(required)}. Add one, such as: {','.join(required)}"
+    )
 
 
 def numbers(column: pd.Series, path: Path) -> NDArray[np.float64]:
@@ -80,7 +89,9 @@ def numbers(column: pd.Series, path: Path) -> NDArray[np.float64]:
         values = pd.to_numeric(text, errors="coerce").to_numpy(np.float64)
     if not np.isfinite(values).all():
         line = column.index[np.isfinite(values).argmin()]
-        raise OsrError(f"{path}, line {line}: the {column.name} '{column[line]}' is not a finite number. Correct or remove the row.")
+        raise OsrError(
+            f"{path}, line {line}: the {column.name} '{column[line]}' is not a finite number. Correct or remove the row."
+        )
     return values
 
 

@@ -33,8 +33,15 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int], 
         from rich import progress as bars
         from rich.console import Console
 
-        columns = bars.TextColumn("{task.description}", markup=False), bars.BarColumn(), bars.TaskProgressColumn(), bars.TimeRemainingColumn()
-        with bars.Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4, redirect_stdout=False) as bar:
+        columns = (
+            bars.TextColumn("{task.description}", markup=False),
+            bars.BarColumn(),
+            bars.TaskProgressColumn(),
+            bars.TimeRemainingColumn(),
+        )
+        with bars.Progress(
+            *columns, console=Console(stderr=True), transient=True, refresh_per_second=4, redirect_stdout=False
+        ) as bar:
             task = bar.add_task(printable(title), total=total, completed=done)
             yield lambda count: bar.advance(task, count)
         return

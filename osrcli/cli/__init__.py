@@ -7,12 +7,31 @@ from typing import Annotated
 
 import typer
 
-from osrcli.cli import evaluate, import_, list_, make_splits, metrics, report, train
+from osrcli.cli import (
+    bench,
+    calibrate,
+    evaluate,
+    export,
+    import_,
+    list_,
+    make_splits,
+    metrics,
+    plot,
+    predict,
+    report,
+    train,
+)
 from osrcli.errors import OsrError
 from osrcli.terminal import say
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
-for module in (make_splits, train, import_, evaluate, report, metrics, list_):
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for module in (make_splits, train, import_, evaluate, report, bench, metrics, calibrate, predict, export, plot, list_):
     app.command(module.__name__.rpartition(".")[2].strip("_").replace("_", "-"))(module.command)
 
 
@@ -25,7 +44,9 @@ def _version(asked: bool) -> None:
 
 
 @app.callback()
-def _top(version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False) -> None:
+def _top(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False,
+) -> None:
     """A benchmark for open-set recognition: name the known classes, and say "unknown" for the rest.
 
     To try it, in an empty folder run: osr make-splits, osr train, osr evaluate --scorer mls, osr report.

@@ -7,7 +7,10 @@ from osrcli.cli.options import RUNS, Device, Json, RunData, RunNames, Runs, Scor
 from osrcli.errors import OsrError, some
 from osrcli.terminal import warn
 
-Scorers = Annotated[list[str] | None, Option("--scorer", metavar="NAME|a,b|all", help="See `osr list scorers`. [default: each method's own]")]
+Scorers = Annotated[
+    list[str] | None,
+    Option("--scorer", metavar="NAME|a,b|all", help="See `osr list scorers`. [default: each method's own]"),
+]
 Average = Annotated[str, Option(help="none, or mirror to average the outputs of each image and its mirror image.")]
 Rule = Annotated[str, Option(help="What decides for F1: own (a scorer's own rule, if it has one) or threshold.")]
 
@@ -31,24 +34,20 @@ def command(
 
     for name in set(names(scorer)) - {"all"}:
         SCORERS.check(name)
-    chosen = find_runs(run_names or [], runs)
+    chosen, settings = find_runs(run_names or [], runs), pairs(set_)
 
-    from osrcli.device import pick_device
-    from osrcli.evaluation.evaluate import evaluate
-    from osrcli.evaluation.stored import open_passes
-    from osrcli.scorers.choice import Choice
+    from osrcli.api import load_run
 
-    choice, place = Choice(names(scorer), pairs(set_)), pick_device(device)
     records, problems = [], {}
     for run in chosen:
         try:
-            if run.finished:
-                records += evaluate(open_passes(run, data, place, average, precision), choice, rule)
-            elif run_names or not any(each.finished for each in chosen):
-                raise OsrError("Its training is not finished. Run its osr train command again to resume it.")
+            if run.finished or run_names or not any(each.finished for each in chosen):
+                records += load_run(run.path, data, device).evaluate(
+                    names(scorer), settings, average=average, rule=rule, precision=precision
+                )
             else:
                 warn(f"Skipped {run.name}: its training is not finished.")
-        except OsrError as error:
+        except (OsrError, OSError) as error:
             problems[run.name] = str(error)
     if records or not problems:
         emit(as_json(records) if json else as_table(records))
@@ -58,10 +57,10 @@ def command(
         suggest("report", runs=runs)
 
 
-def failures(problems: dict[str, str]) -> str:
+def failures(problems: dict[str, str], limit: int = 3) -> str:
     """Each cause once, after the names it holds for."""
     causes = {cause: [name for name in problems if problems[name] == cause] for cause in problems.values()}
-    return "\n".join(f"{some(where, 3)}: {cause}" for cause, where in causes.items())
+    return "\n".join(f"{some(where, limit)}: {cause}" for cause, where in causes.items())
 
 
 def as_table(records: Sequence[dict[str, Any]]) -> str:
@@ -71,7 +70,13 @@ def as_table(records: Sequence[dict[str, Any]]) -> str:
     keys = {"accuracy": "Accuracy", "auroc": "AUROC", "oscr": "OSCR", "macro_f1": "F1 (K+1)"}
     rows = []
     for record in records:
-        words = (record["split"], record["unknowns"] * (record["unknowns"] != "unknown"), record["method"], record["scorer"], record["scorer_settings"])
+        words = (
+            record["split"],
+            record["unknowns"] * (record["unknowns"] != "unknown"),
+            record["method"],
+            record["scorer"],
+            record["scorer_settings"],
+        )
         entries = [Entry() if record[key] is None else Entry(f"{100 * record[key]:.2f}") for key in keys]
         rows.append((" ".join(filter(None, words)), [*entries, Entry(f"{record['n_known']}/{record['n_unknown']}")]))
     return as_terminal([Table("", [*keys.values(), "Known/unknown"], rows, "Trial, method, scorer")]) if rows else ""

@@ -9,11 +9,19 @@ from osrcli.terminal import say
 
 
 def command(
-    split: Annotated[str | None, Argument(help="The trial that the model was trained on, such as tiny-imagenet/0.")] = None,
-    backbone: Annotated[str | None, Option(help="The network. timm:NAME without --weights takes its pretrained classifier.")] = None,
+    split: Annotated[
+        str | None, Argument(help="The trial that the model was trained on, such as tiny-imagenet/0.")
+    ] = None,
+    backbone: Annotated[
+        str | None, Option(help="The network. timm:NAME without --weights takes its pretrained classifier.")
+    ] = None,
     weights: Annotated[Path | None, Option(metavar="FILE", help="A PyTorch state dict or a .safetensors file.")] = None,
-    outputs: Annotated[Path | None, Option(metavar="FILE.npz", help="Logits, labels and features from any framework.")] = None,
-    name: Annotated[str | None, Option(help="What reports call this model. Give trials of one model the same name.")] = None,
+    outputs: Annotated[
+        Path | None, Option(metavar="FILE.npz", help="Logits, labels and features from any framework.")
+    ] = None,
+    name: Annotated[
+        str | None, Option(help="What reports call this model. Give trials of one model the same name.")
+    ] = None,
     set_: Sets = None,
     data: Data = DATA,
     runs: Runs = RUNS,

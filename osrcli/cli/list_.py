@@ -6,7 +6,7 @@ from typer import Argument
 from osrcli.cli.options import RUNS, Json, Runs, emit
 from osrcli.errors import OsrError, unknown_name
 
-KINDS = ("splits", "datasets", "methods", "backbones", "recipes", "scorers", "metrics", "settings", "runs")
+KINDS = ("splits", "datasets", "methods", "backbones", "recipes", "scorers", "metrics", "figures", "settings", "runs")
 
 
 def command(
@@ -22,11 +22,23 @@ def command(
         raise unknown_name("kind", kind, KINDS)
     found = {each: _entries(each, runs, described=bool(kind or json)) for each in ([kind] if kind else KINDS)}
     if json:
-        emit(as_json([{"kind": each, "name": name, "about": about} for each in found for name, about in found[each].items()]))
+        emit(
+            as_json(
+                [{"kind": each, "name": name, "about": about} for each in found for name, about in found[each].items()]
+            )
+        )
     elif kind:
-        emit(as_terminal([Table("", ["About"], [(name, [Entry(about)]) for name, about in found[kind].items()], kind.title())]))
+        emit(
+            as_terminal(
+                [Table("", ["About"], [(name, [Entry(about)]) for name, about in found[kind].items()], kind.title())]
+            )
+        )
     else:
-        emit("\n".join(as_terminal([], [f"{each.title()}: {', '.join(entries) or 'none'}"]) for each, entries in found.items()))
+        emit(
+            "\n".join(
+                as_terminal([], [f"{each.title()}: {', '.join(entries) or 'none'}"]) for each, entries in found.items()
+            )
+        )
 
 
 def _entries(kind: str, runs: Path, described: bool) -> dict[str, str]:
@@ -47,13 +59,20 @@ def _entries(kind: str, runs: Path, described: bool) -> dict[str, str]:
     match kind:
         case "splits":
             files = shipped_splits() | {path.stem: path for path in sorted(LOCAL.glob("*.yaml"))}
-            return {"imagenet-wordnet": "Derived by osr make-splits."} | {name: source(path) for name, path in files.items()}
+            return {"imagenet-wordnet": "Derived by osr make-splits."} | {
+                name: source(path) for name, path in files.items()
+            }
         case "recipes":
-            return {name: path.read_text(encoding="utf-8").partition("\n")[0].lstrip("# ") for name, path in RECIPES.items()}
+            return {
+                name: path.read_text(encoding="utf-8").partition("\n")[0].lstrip("# ") for name, path in RECIPES.items()
+            }
         case "metrics":
             return HEADINGS
         case "settings":
             return {key: f"{as_text(value) or 'empty'}, unless the recipe sets it" for key, value in DEFAULTS.items()}
         case "runs":
-            return {run.name: "evaluated" if run.results.exists() else "trained" if run.finished else "unfinished" for run in all_runs(runs)}
+            return {
+                run.name: "evaluated" if run.results.exists() else "trained" if run.finished else "unfinished"
+                for run in all_runs(runs)
+            }
     return {name: about for name, (_, about) in getattr(catalog, kind.upper()).entries.items()}

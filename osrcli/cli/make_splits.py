@@ -8,12 +8,24 @@ from osrcli.terminal import printable
 
 
 def command(
-    name: Annotated[str, Argument(metavar="NAME|FOLDER|CSV", help="A benchmark or data set (see `osr list`), or your own images.")] = "digits",
-    known: Annotated[str | None, Option(metavar="K|a,b|FILE|all", help="How many known classes to draw; or which, by name or in a file.")] = None,
-    unknown: Annotated[str | None, Option(metavar="a,b|FILE", help="The unknown classes, by name or in a file.")] = None,
+    name: Annotated[
+        str, Argument(metavar="NAME|FOLDER|CSV", help="A benchmark or data set (see `osr list`), or your own images.")
+    ] = "digits",
+    known: Annotated[
+        str | None,
+        Option(metavar="K|a,b|FILE|all", help="How many known classes to draw; or which, by name or in a file."),
+    ] = None,
+    unknown: Annotated[
+        str | None, Option(metavar="a,b|FILE", help="The unknown classes, by name or in a file.")
+    ] = None,
     trials: Annotated[int | None, Option(help="How many different draws. [default: 5]")] = None,
     seed: Annotated[int | None, Option(help="The seed of the draws. [default: 0]")] = None,
-    rank: Annotated[str | None, Option(help="Sort unknowns into easy, medium and hard: by WordNet (total, nearest, wup), CUB's attributes, Cars' names or Aircraft's family.")] = None,
+    rank: Annotated[
+        str | None,
+        Option(
+            help="Sort unknowns into easy, medium and hard: by WordNet (total, nearest, wup), CUB's attributes, Cars' names or Aircraft's family."
+        ),
+    ] = None,
     out: Out = None,
     force: Annotated[bool, Option("--force", help="Replace a different file of the same name.")] = False,
     data: Data = DATA,
@@ -37,7 +49,13 @@ def command(
     write_split(split, path, force=force)
     first = split.trials[0]
     sets = ", ".join(f"{len(each.classes) or 'all'} {name}" for name, each in first.unknown.items()) or "no unknown"
-    print(printable("\n".join([*notes, f"Wrote {path}: {split.total} trial(s) with {len(first.known)} known and {sets} classes."])))
+    print(
+        printable(
+            "\n".join(
+                [*notes, f"Wrote {path}: {split.total} trial(s) with {len(first.known)} known and {sets} classes."]
+            )
+        )
+    )
     address = path if out else path.stem
     if split.dataset.name == "imagenet":
         suggest("import", address, "--backbone", "timm:resnet50", data=data)

@@ -2,28 +2,50 @@
 
 import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from osrcli.errors import OsrError
+from osrcli.errors import OsrError, unknown_name
 from osrcli.terminal import say
 
 DATA, RUNS = Path("data"), Path("runs")
 
 Data = Annotated[Path, Option("--data", envvar="OSR_DATA", metavar="DIR", help="The folder of data sets.")]
-RunData = Annotated[Path | None, Option("--data", envvar="OSR_DATA", metavar="DIR", help="The folder of data sets. [default: the one the run was made with]")]
+RunData = Annotated[
+    Path | None,
+    Option(
+        "--data",
+        envvar="OSR_DATA",
+        metavar="DIR",
+        help="The folder of data sets. [default: the one the run was made with]",
+    ),
+]
 Runs = Annotated[Path, Option("--runs", envvar="OSR_RUNS", metavar="DIR", help="The folder of runs.")]
 Device = Annotated[str, Option("--device", help="auto (CUDA if there is one, else the CPU), cpu, cuda, cuda:N or mps.")]
 Json = Annotated[bool, Option("--json", help="Print JSON alone on stdout.")]
 Out = Annotated[Path | None, Option("--out", metavar="FILE", help="Write to this file.")]
-RecipeName = Annotated[str | None, Option("--recipe", help="A name from `osr list recipes`, or a YAML file. [default: fast; frozen for your own images; paper for SSB]")]
-Sets = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting (see `osr list settings`). Repeatable.")]
-ScorerSets = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A scorer's setting, such as knn.k=10. Repeatable.")]
+RecipeName = Annotated[
+    str | None,
+    Option(
+        "--recipe",
+        help="A name from `osr list recipes`, or a YAML file. [default: fast; frozen for your own images; paper for SSB]",
+    ),
+]
+Sets = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change a setting (see `osr list settings`). Repeatable."),
+]
+ScorerSets = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="A scorer's setting, such as knn.k=10. Repeatable.")
+]
 RunName = Annotated[str, Argument(metavar="RUN", help="A run folder, its name, or the trial it serves.")]
-RunNames = Annotated[list[str] | None, Argument(metavar="[RUN]...", help="Run folders, their names, or the splits they serve. [default: all]")]
+RunNames = Annotated[
+    list[str] | None,
+    Argument(metavar="[RUN]...", help="Run folders, their names, or the splits they serve. [default: all]"),
+]
 Filter = Annotated[list[str] | None, Option(help="Only these, joined by commas; * matches anything.")]
 
 
@@ -40,7 +62,25 @@ def pairs(items: Iterable[str] | None) -> dict[str, str]:
 
 def names(items: Iterable[str] | str | None) -> list[str]:
     """The names in options that are repeated or joined by commas."""
-    return [name.strip() for item in ([items] if isinstance(items, str) else items or ()) for name in item.split(",") if name.strip()]
+    return [
+        name.strip()
+        for item in ([items] if isinstance(items, str) else items or ())
+        for name in item.split(",")
+        if name.strip()
+    ]
+
+
+def filters(**options: list[str] | None) -> dict[str, list[str]]:
+    return {key: names(values) for key, values in options.items()}
+
+
+def pick_format(format: str | None, out: Path | None, choices: Sequence[str]) -> str:
+    """The named format, else the one that the file's suffix means, else a table."""
+    suffixes = {".md": "markdown", ".csv": "csv", ".tex": "latex", ".json": "json", ".html": "html"}
+    format = (format or suffixes.get(out.suffix.lower() if out else "", "table")).lower()
+    if format not in choices:
+        raise unknown_name("format", format, choices)
+    return format
 
 
 def given(**values: object) -> dict[str, object]:

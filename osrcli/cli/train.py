@@ -6,7 +6,13 @@ from osrcli.cli.options import DATA, RUNS, Data, Device, RecipeName, Runs, Sets,
 
 
 def command(
-    splits: Annotated[list[str] | None, Argument(metavar="[SPLIT]...", help="cifar10, one trial as cifar10/0, or a split file. [default: the only file in ./splits, else digits]")] = None,
+    splits: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="[SPLIT]...",
+            help="cifar10, one trial as cifar10/0, or a split file. [default: the only file in ./splits, else digits]",
+        ),
+    ] = None,
     method: Annotated[str | None, Option(help="See `osr list methods`. [default: softmax]")] = None,
     backbone: Annotated[str | None, Option(help="See `osr list backbones`. [default: the recipe's]")] = None,
     recipe: RecipeName = None,

@@ -19,7 +19,9 @@ def augment(images: Tensor, settings: Settings, rng: np.random.Generator, mirror
 
         images = randaugment(images, settings, rng)
     if images.shape[-2:] != (settings.side, settings.side):
-        resized = functional.interpolate(images.float(), (settings.side,) * 2, mode=settings.interpolation, antialias=True)
+        resized = functional.interpolate(
+            images.float(), (settings.side,) * 2, mode=settings.interpolation, antialias=True
+        )
         images = to_bytes(resized)
     if settings.brightness or settings.hue:
         images = jitter(images, settings, rng)
@@ -38,7 +40,9 @@ def to_bytes(images: Tensor) -> Tensor:
     return images.round_().clamp_(0, 255).to(torch.uint8)
 
 
-def shift_and_flip(images: Tensor, pad: int, padding: str, offsets: NDArray[np.int64], mirrored: NDArray[np.bool_]) -> Tensor:
+def shift_and_flip(
+    images: Tensor, pad: int, padding: str, offsets: NDArray[np.int64], mirrored: NDArray[np.bool_]
+) -> Tensor:
     """Pad, crop at `offsets` [N, 2] and mirror, as one gather of whole pixels."""
     count, channels, side, _ = images.shape
     padded = functional.pad(images, (pad,) * 4, "constant" if padding == "zeros" else "reflect")

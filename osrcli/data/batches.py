@@ -51,7 +51,9 @@ class Resident(Source):
 
 
 class Streamed(Source):
-    def __init__(self, items: list[Any], labels: NDArray[np.int64], prepare: Preprocessing, device: torch.device) -> None:
+    def __init__(
+        self, items: list[Any], labels: NDArray[np.int64], prepare: Preprocessing, device: torch.device
+    ) -> None:
         self.items, self.labels, self.prepare, self.device = items, labels, prepare, device
 
     def chunks(self, order: NDArray[np.int64], size: int) -> Iterator[Tensor]:
@@ -59,7 +61,9 @@ class Streamed(Source):
             yield torch.as_tensor(batch, device=self.device).permute(0, 3, 1, 2)
 
     def subset(self, rows: NDArray[Any]) -> Source:
-        return Streamed([self.items[row] for row in np.arange(len(self))[rows]], self.labels[rows], self.prepare, self.device)
+        return Streamed(
+            [self.items[row] for row in np.arange(len(self))[rows]], self.labels[rows], self.prepare, self.device
+        )
 
 
 def open_source(images: ImageSet, prepare: Preprocessing, device: torch.device, cache: Path | None) -> Source:

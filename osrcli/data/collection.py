@@ -11,7 +11,15 @@ from osrcli.protocols.draw import shuffled
 from osrcli.protocols.splits import Dataset
 from osrcli.terminal import say, warn
 
-PARTS = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val", "test": "test", "testing": "test"}
+PARTS = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "testing": "test",
+}
 TEST_SHARE = 0.25
 Files = dict[str, list[str]]  # by class
 
@@ -30,7 +38,9 @@ def _from_folder(path: Path) -> dict[str, Files]:
     def classes(folder: str | Path) -> Files:
         return {name: files for name, files in ClassFolders(folder).items() if files}
 
-    found = {name: files for name, folder in subfolders(path).items() if name.lower() in PARTS and (files := classes(folder))}
+    found = {
+        name: files for name, folder in subfolders(path).items() if name.lower() in PARTS and (files := classes(folder))
+    }
     if not found:
         return {"train": classes(path)}
     if len(parts := {PARTS[name.lower()]: files for name, files in found.items()}) < len(found):
@@ -62,7 +72,9 @@ def _from_table(path: Path) -> dict[str, Files]:
     spellings: dict[str, str] = {}
     for label in table["label"].unique():
         if (other := spellings.setdefault(plain(label).casefold(), plain(label))) != plain(label):
-            raise OsrError(f"{path} has the labels '{other}' and '{label}', which differ only in letter case. Use one spelling.")
+            raise OsrError(
+                f"{path} has the labels '{other}' and '{label}', which differ only in letter case. Use one spelling."
+            )
     return {part: {label: sorted(files[label]) for label in sorted(files)} for part, files in parts.items()}
 
 
@@ -77,9 +89,15 @@ def read_collection(dataset: Dataset, path: Path, part: str) -> Files:
         return parts.get(part, {})
     names = {file: _relative(file, path) for files in parts.values() for each in files.values() for file in each}
     if missing := sorted(test - set(names.values())):  # renamed, a test image would be trained on
-        raise OsrError(f"The split's test images {some(missing, 3)} are no longer in {path}. Run osr make-splits again with --force.")
+        raise OsrError(
+            f"The split's test images {some(missing, 3)} are no longer in {path}. Run osr make-splits again with --force."
+        )
     files = parts.get("train" if test and part == "test" else part, {})
-    wanted = {file for file, name in names.items() if name not in left_out and (not test or (name in test) == (part == "test"))}
+    wanted = {
+        file
+        for file, name in names.items()
+        if name not in left_out and (not test or (name in test) == (part == "test"))
+    }
     return {name: [file for file in each if file in wanted] for name, each in files.items()}
 
 
@@ -103,7 +121,11 @@ def describe_collection(path: Path, seed: int, *, final: bool = False) -> Datase
         for content, ((part, name, _), *_) in places.items():
             pictures[name] += [content] * (part == "train")
         if few := [name for name, contents in pictures.items() if len(contents) < 2]:
-            raise OsrError(f"{some(few)} in {path} has fewer than 2 different images: one to train on and one to test. Add more.")
-        chosen = [c for each in pictures.values() for c in shuffled(each, seed)[: max(1, round(TEST_SHARE * len(each)))]]
+            raise OsrError(
+                f"{some(few)} in {path} has fewer than 2 different images: one to train on and one to test. Add more."
+            )
+        chosen = [
+            c for each in pictures.values() for c in shuffled(each, seed)[: max(1, round(TEST_SHARE * len(each)))]
+        ]
         test_files = tuple(sorted({file for content in chosen for _, _, file in places[content]} - set(left_out)))
     return Dataset(os.path.abspath(path), test_files, tuple(sorted(left_out)))

@@ -40,7 +40,9 @@ def open_image(path: str, at_least: int | None = None) -> Image.Image:
     except Image.DecompressionBombError:
         raise OsrError(f"{path} has more than {MAX_PIXELS // 10**6} megapixels, the limit. Scale it down.") from None
     except Image.UnidentifiedImageError:
-        raise OsrError(f"{path} is empty or not an image in one of {', '.join(FORMATS)}. Convert or remove it.") from None
+        raise OsrError(
+            f"{path} is empty or not an image in one of {', '.join(FORMATS)}. Convert or remove it."
+        ) from None
     except FileNotFoundError:
         raise OsrError(f"{path} does not exist.") from None
     except (OSError, ValueError, SyntaxError, EOFError) as error:
@@ -91,7 +93,9 @@ class Preprocessing:
         spans = [(first, min(start + size, first + task)) for start in range(0, len(items), size)
                  for first in range(start, min(start + size, len(items)), task)]  # fmt: skip
         parts: list[Pixels] = []
-        decoded = in_workers(lambda span: np.stack([self(item) for item in items[slice(*span)]]), spans, 2 * size // task)
+        decoded = in_workers(
+            lambda span: np.stack([self(item) for item in items[slice(*span)]]), spans, 2 * size // task
+        )
         for (_, stop), part in zip(spans, decoded, strict=True):
             parts.append(part)
             if stop % size == 0 or stop >= len(items):

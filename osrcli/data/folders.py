@@ -8,7 +8,22 @@ from pathlib import Path
 from osrcli.errors import OsrError
 
 # HEIC cannot be decoded. It is listed so that such photographs get an error and are not passed over.
-SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".ppm", ".pgm", ".avif", ".heic", ".heif")
+SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".png",
+    ".webp",
+    ".bmp",
+    ".tif",
+    ".tiff",
+    ".gif",
+    ".ppm",
+    ".pgm",
+    ".avif",
+    ".heic",
+    ".heif",
+)
 CLUTTER = ("__MACOSX", "__pycache__", "@eaDir")
 MAX_DEPTH = 32
 
@@ -20,7 +35,9 @@ def plain(name: str) -> str:
 
 def _entries(folder: str | Path) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
-        return sorted((e for e in entries if not e.name.startswith(".") and e.name not in CLUTTER), key=lambda e: plain(e.name))
+        return sorted(
+            (e for e in entries if not e.name.startswith(".") and e.name not in CLUTTER), key=lambda e: plain(e.name)
+        )
 
 
 def image_files(folder: str | Path, depth: int = 0) -> list[str]:

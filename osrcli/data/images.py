@@ -57,7 +57,9 @@ class ImageSet:
     @cached_property
     def digest(self) -> str:
         """A hash of the contents, the same on every machine. It is part of a run's identity."""
-        return short_hash([[*map(file_hash, group)] if isinstance(group, list) else _array_hash(group) for group in self.groups])
+        return short_hash(
+            [[*map(file_hash, group)] if isinstance(group, list) else _array_hash(group) for group in self.groups]
+        )
 
 
 def _array_hash(array: NDArray[np.uint8]) -> str:
@@ -71,13 +73,21 @@ def is_own(dataset: Dataset) -> bool:
 
 def own_path(dataset: Dataset, data: Path) -> Path:
     if not dataset.is_path and not (data / dataset.name).is_dir():
-        raise OsrError(f"{unknown_name('data set', dataset.name, DATASETS.entries)} There is no folder {data / dataset.name} either.")
+        raise OsrError(
+            f"{unknown_name('data set', dataset.name, DATASETS.entries)} There is no folder {data / dataset.name} either."
+        )
     return Path(os.path.abspath(data / dataset.name))
 
 
-def read_images(dataset: Dataset, data: Path, part: str, classes: Sequence[str] = (), *, partial: bool = False, fetch: bool = True) -> ImageSet:
+def read_images(
+    dataset: Dataset, data: Path, part: str, classes: Sequence[str] = (), *, partial: bool = False, fetch: bool = True
+) -> ImageSet:
     """The given classes (default: all) of "train", "val" or "test". A class without images is an error unless `partial`."""
-    listing = read_collection(dataset, own_path(dataset, data), part) if is_own(dataset) else _read_named(dataset.name, data, part, fetch)
+    listing = (
+        read_collection(dataset, own_path(dataset, data), part)
+        if is_own(dataset)
+        else _read_named(dataset.name, data, part, fetch)
+    )
     classes = tuple(classes or listing)
     groups = tuple(listing.get(plain(name), []) for name in classes)
     missing = [name for name, group in zip(classes, groups, strict=True) if not len(group)]
@@ -118,10 +128,14 @@ def damage_reported(name: str, data: Path) -> Iterator[None]:
     except (FileNotFoundError, OsrError):
         raise
     except Exception as error:  # gzip, pickle, SciPy, zipfile and NumPy each have their own kinds
-        raise OsrError(f"A file of {name} in {data} is damaged ({type(error).__name__}: {error}). Delete it and fetch it again.") from error
+        raise OsrError(
+            f"A file of {name} in {data} is damaged ({type(error).__name__}: {error}). Delete it and fetch it again."
+        ) from error
 
 
-def training_images(dataset: Dataset, data: Path, known: Sequence[str], settings: Settings) -> tuple[ImageSet, NDArray[np.bool_]]:
+def training_images(
+    dataset: Dataset, data: Path, known: Sequence[str], settings: Settings
+) -> tuple[ImageSet, NDArray[np.bool_]]:
     """The known classes' images outside the test part, and which are held out: the val part, or else a drawn share."""
     train = read_images(dataset, data, "train", known)
     val = read_images(dataset, data, "val", known, partial=True)
@@ -141,7 +155,9 @@ def held_out_rows(labels: NDArray[np.int64], share: float, seed: int) -> NDArray
     held = np.zeros(len(labels), bool)
     if share:
         count = len(labels)
-        wanted = round(max(share * count, min(100, count / 5), min(19, count / 3)))  # 19 is the least for a 95% threshold
+        wanted = round(
+            max(share * count, min(100, count / 5), min(19, count / 3))
+        )  # 19 is the least for a 95% threshold
         order = np.lexsort((np.random.default_rng(seed).random(count), labels))
         held[order[((np.arange(wanted) + 0.5) * count / max(1, wanted)).astype(int)]] = True
         held &= np.isin(labels, labels[~held])  # a class keeps its only image

@@ -18,7 +18,7 @@ from osrcli.outputs import Outputs
 from osrcli.runs import Run
 from osrcli.scorers.base import Scorer
 from osrcli.scorers.choice import Choice
-from osrcli.terminal import warn
+from osrcli.terminal import say, warn
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,18 @@ class Calibration:
     digest: str = ""
     from_test: bool = False  # supplied images include test images, so test metrics must not use them
 
-    def promise(self) -> str:
-        """What this many images can and cannot promise. The accepted share follows a Beta law over their draw."""
+    @property
+    def likely_shares(self) -> tuple[float, float]:
+        """Where the truly accepted share lies, nine times in ten. It follows a Beta law over the draw of the images."""
         from scipy.special import betaincinv
 
         rank = conformal_rank(self.count, self.accept)
-        low, high = betaincinv(self.count + 1 - rank, rank, [0.05, 0.95])
+        low, high = betaincinv(self.count + 1 - rank, rank, [0.05, 0.95]).tolist()
+        return low, high
+
+    def promise(self) -> str:
+        """What this many images can and cannot promise."""
+        rank, (low, high) = conformal_rank(self.count, self.accept), self.likely_shares
         return (
             f"Threshold {self.threshold:.6g} on {self.scorer}, from {self.count:,} known images. On average it accepts "
             f"{1 - rank / (self.count + 1):.1%} of new known images like them; with this many, the true share lies "
@@ -58,13 +64,19 @@ def read_calibration(run: Run) -> tuple[Calibration, dict[str, Tensor]] | None:
     return (calibration, state) if calibration.weights == run.weights_hash else None
 
 
-def calibrate(passes: Passes, choice: Choice, accept: float = DEFAULT_ACCEPT, folder: Path | None = None) -> Calibration:
+def calibrate(
+    passes: Passes, choice: Choice, accept: float = DEFAULT_ACCEPT, folder: Path | None = None
+) -> Calibration:
     """Set and store the threshold, with everything that `osr predict` needs."""
     run = passes.run
     samples_needed(accept)
     (name, options), *others = choice.resolve(passes.default_scorer).items()
     if others:
         raise OsrError("A run has one threshold. Name one scorer.")
+    if run.config["origin"] == "outputs":
+        raise OsrError(
+            f"{run.name} was imported from outputs and has no model. osrcli.conformal_threshold(scores) gives a threshold from your own scores."
+        )
     if folder is None and not run.config.get("held_out_images"):
         raise OsrError(
             f"The run {run.name} held no images out of training. Give at least {samples_needed(accept)} new images "
@@ -79,7 +91,9 @@ def calibrate(passes: Passes, choice: Choice, accept: float = DEFAULT_ACCEPT, fo
         outputs = passes.supplied(scorer, where, digest) if where else passes.held_out(scorer)
         assert outputs is not None
         threshold = conformal_threshold(scorer.apply(outputs, passes.scoring_device).scores, accept)
-        calibration = Calibration(name, scorer.options, accept, threshold, len(outputs), run.weights_hash, where, digest, from_test)
+        calibration = Calibration(
+            name, scorer.options, accept, threshold, len(outputs), run.weights_hash, where, digest, from_test
+        )
         write_tensors(run.calibration, scorer.state, asdict(calibration))
     return calibration
 
@@ -90,9 +104,14 @@ def calibrate_if_possible(passes: Passes) -> None:
     if run.calibration.exists() or not (count := run.config.get("held_out_images")):
         return
     if count >= needed:
-        calibrate(passes, Choice())
+        found = calibrate(passes, Choice())
+        say(
+            f"  {found.scorer} threshold {found.threshold:.4g} accepts {found.accept:.0%} of known images, from {count:,} held out"
+        )
     else:
-        warn(f"Only {count} images were held out, and a 95% threshold needs {needed}. For one, use osr calibrate with --images DIR or a lower --accept.")
+        warn(
+            f"Only {count} images were held out, and a 95% threshold needs {needed}. For one, use osr calibrate with --images DIR or a lower --accept."
+        )
 
 
 def threshold_for(passes: Passes, scorer: Scorer, stored: Calibration | None) -> float | None:
@@ -117,7 +136,9 @@ def _supplied(passes: Passes, folder: Path, accept: float) -> ImageSet:
     images = folder_images(folder)
     conformal_threshold([0.0] * len(images), accept)  # too few is refused before the slow part
     unknown = {name for split in passes.run.splits() for each in split.trial.unknown.values() for name in each.classes}
-    folders = {plain(part) for file in images.names for part in Path(file).relative_to(os.path.abspath(folder)).parent.parts}
+    folders = {
+        plain(part) for file in images.names for part in Path(file).relative_to(os.path.abspath(folder)).parent.parts
+    }
     if strangers := sorted(folders & unknown - set(passes.run.known)):
         raise OsrError(f"{folder} holds the unknown classes {some(strangers)}. Give a folder with known classes only.")
     return images
@@ -130,7 +151,11 @@ def _check_unseen(passes: Passes, images: ImageSet) -> bool:
         by_size.setdefault(os.path.getsize(file), set()).add(file_hash(file))
 
     def copies(files: list[str]) -> list[str]:
-        return [file for file in files if os.path.isfile(file) and (same := by_size.get(os.path.getsize(file))) and file_hash(file) in same]
+        return [
+            file
+            for file in files
+            if os.path.isfile(file) and (same := by_size.get(os.path.getsize(file))) and file_hash(file) in same
+        ]
 
     if trained := copies(passes.trained_files()):
         raise OsrError(
@@ -138,5 +163,7 @@ def _check_unseen(passes: Passes, images: ImageSet) -> bool:
             "the threshold would reject too many. Remove them from the folder."
         )
     if tested := copies(passes.test_files()):
-        warn(f"{len(tested)} of these images are test images. osr predict will use this threshold; osr evaluate will not.")
+        warn(
+            f"{len(tested)} of these images are test images. osr predict will use this threshold; osr evaluate will not."
+        )
     return bool(tested)

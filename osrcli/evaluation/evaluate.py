@@ -9,6 +9,7 @@ from osrcli import bootstrap
 from osrcli.errors import NotApplicableError, OsrError, unknown_name
 from osrcli.evaluation.calibration import read_calibration, threshold_for
 from osrcli.evaluation.fitting import Fitter
+from osrcli.evaluation.forward import VIEWS
 from osrcli.evaluation.passes import Passes
 from osrcli.files import short_hash
 from osrcli.metrics import METRICS, UNKNOWN, open_set_metrics, openness
@@ -17,6 +18,7 @@ from osrcli.runs import Record, safe_name, trial_key
 from osrcli.samples import Samples, save_arrays
 from osrcli.scorers.base import Scored, Scorer
 from osrcli.scorers.choice import Choice
+from osrcli.settings import as_text
 from osrcli.terminal import say, warn
 
 RULES = ("own", "threshold")
@@ -24,10 +26,14 @@ KEY = ("samples_file", "unknowns", "scorer", "scorer_settings", "average", "rule
 FROM_CONFIG = ("recipe", "changes", "pretraining", "setup", "parameters", "train_seconds", "train_flops", "hardware")
 
 
+def check_options(average: str, rule: str) -> None:
+    for option, value, valid in (("--average", average, VIEWS), ("--rule", rule, RULES)):
+        if value not in valid:
+            raise unknown_name(option, value, valid)
+
+
 def evaluate(passes: Passes, choice: Choice, rule: str = "own", only: Split | None = None) -> list[Record]:
     """Score every trial that the run serves, or `only` one, and store the records."""
-    if rule not in RULES:
-        raise unknown_name("--rule", rule, RULES)
     run, records = passes.run, []
     with run.locked():
         tests = [(split, *passes.test(split)) for split in ([only] if only else run.splits())]
@@ -66,7 +72,14 @@ def _joined(parts: list[Scored]) -> Scored:
 
 
 def _records(
-    passes: Passes, split: Split, samples: Samples, stamp: str, scorer: Scorer, scored: Scored, own: bool, threshold: float | None
+    passes: Passes,
+    split: Split,
+    samples: Samples,
+    stamp: str,
+    scorer: Scorer,
+    scored: Scored,
+    own: bool,
+    threshold: float | None,
 ) -> Iterator[Record]:
     """A record for each unknown set. The per-image scores go to a file beside them."""
     run, labels = passes.run, samples.labels
@@ -79,13 +92,27 @@ def _records(
     correct = scored.predictions == labels
     accuracy = float(correct[labels != UNKNOWN].mean())
     if run.config["origin"] == "weights" and accuracy < min(0.5, 3 / samples.known):
-        warn(f"{run.name} has {accuracy:.0%} accuracy. Do these weights, and their preprocessing, belong to {split.address}?")
+        warn(
+            f"{run.name} has {accuracy:.0%} accuracy. Do these weights, and their preprocessing, belong to {split.address}?"
+        )
     for unknowns, classes in (samples.sets or {"none": []}).items():
         rows = samples.rows(unknowns)
-        values: dict[str, Any] = {"n_known": int(rows.sum()), "n_unknown": 0, **dict.fromkeys(METRICS), "accuracy": accuracy}
+        values: dict[str, Any] = {
+            "n_known": int(rows.sum()),
+            "n_unknown": 0,
+            **dict.fromkeys(METRICS),
+            "accuracy": accuracy,
+        }
         if classes:
-            values = open_set_metrics(scored.scores[rows], labels[rows], scored.predictions[rows], None if decisions is None else decisions[rows])
-            for key, offsets in bootstrap.intervals(scored.scores[rows], labels[rows] != UNKNOWN, correct[rows]).items():
+            values = open_set_metrics(
+                scored.scores[rows],
+                labels[rows],
+                scored.predictions[rows],
+                None if decisions is None else decisions[rows],
+            )
+            for key, offsets in bootstrap.intervals(
+                scored.scores[rows], labels[rows] != UNKNOWN, correct[rows]
+            ).items():
                 values[f"{key}_low"], values[f"{key}_high"] = np.clip(values[key] + offsets, 0, 1).tolist()
         yield {
             "run": run.name,
@@ -100,6 +127,8 @@ def _records(
             "threshold": threshold,
             "openness": None if run.config["origin"] == "outputs" else openness(samples.known, len(classes)),
             "scorer_settings": scorer.changes,
+            "scorer_options": " ".join(f"{key}={as_text(value)}" for key, value in scorer.options.items()),
+            "has_rule": scored.decisions is not None,
             "average": passes.average,
             "seed": run.settings.seed,
             **{key: run.config.get(key) for key in FROM_CONFIG},
@@ -121,7 +150,11 @@ def _store(passes: Passes, new: list[Record], stamps: dict[str, str]) -> None:
     except OsrError:  # damaged, and about to be replaced
         old = []
     current = {file: short_hash(run.weights_hash, stamp) for file, stamp in stamps.items()}
-    kept = [record for record in old if current.get(record.get("samples_file", ""), record.get("made_from")) == record.get("made_from")]
+    kept = [
+        record
+        for record in old
+        if current.get(record.get("samples_file", ""), record.get("made_from")) == record.get("made_from")
+    ]
     if len(kept) < len(old):
         warn(f"The weights or test images of {run.name} have changed, so its earlier results were dropped.")
     run.write_records(list({tuple(map(record.get, KEY)): record for record in kept + new}.values()))

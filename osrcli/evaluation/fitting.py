@@ -23,7 +23,9 @@ class Fitter:
         passes, run = self.passes, self.passes.run
         scorer = make_scorer(name, options, passes.head)
         if scorer.method not in (None, run.settings.method):
-            raise NotApplicableError(f"{name} belongs to the method {scorer.method}, and this run is {run.settings.method}.")
+            raise NotApplicableError(
+                f"{name} belongs to the method {scorer.method}, and this run is {run.settings.method}."
+            )
         scorer.require(passes.available)
         scorer.adopt(run.settings)
         if "train" not in scorer.needs:

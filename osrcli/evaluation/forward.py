@@ -37,7 +37,9 @@ def mirrored(model: Method, images: Tensor) -> tuple[Tensor, Tensor]:
 VIEWS: dict[str, Forward] = {"none": plain, "mirror": mirrored}
 
 
-def forward_pass(model: Method, source: Source, forward: Forward = plain, first: int = 0) -> Iterator[list[NDArray[np.float32]]]:
+def forward_pass(
+    model: Method, source: Source, forward: Forward = plain, first: int = 0
+) -> Iterator[list[NDArray[np.float32]]]:
     """Logits and features batch by batch, from row `first`."""
     for images in source.chunks(np.arange(first, len(source)), inference_batch(model)):
         with torch.no_grad():
@@ -110,5 +112,7 @@ class OutputCache:
 
 def _header(rows: int, columns: int) -> bytes:
     header = io.BytesIO()
-    np.lib.format.write_array_header_1_0(header, {"descr": np.dtype(np.float32).str, "fortran_order": False, "shape": (rows, columns)})
+    np.lib.format.write_array_header_1_0(
+        header, {"descr": np.dtype(np.float32).str, "fortran_order": False, "shape": (rows, columns)}
+    )
     return header.getvalue()

@@ -37,15 +37,14 @@ TestOutputs = Callable[[Scorer], list[Outputs]]  # blocks in the order of the sa
 class Passes:
     """The outputs of a run that has a model. Only `test` reads test images."""
 
-    def __init__(self, run: Run, data: Path | None, device: torch.device, average: str = "none", precision: str | None = None) -> None:
-        if average not in VIEWS:
-            raise unknown_name("--average", average, VIEWS)
+    def __init__(
+        self, run: Run, data: Path | None, device: torch.device, average: str = "none", precision: str | None = None
+    ) -> None:
         if precision not in (None, *CHOICES["precision"]):
             raise unknown_name("--precision", precision, map(str, CHOICES["precision"]))
         self.run, self.device, self.average = run, device, average
         self.precision = pick_precision(device, precision or run.settings.precision)
-        remembered = Path(run.config.get("data", "data"))
-        self.data = data or (remembered if remembered.exists() else Path("data"))
+        self.data = run.data_folder(data)
         self.scoring_device = torch.device("cpu") if device.type == "mps" else device  # MPS has no float64
 
     @cached_property
@@ -55,7 +54,11 @@ class Passes:
     @cached_property
     def head(self) -> nn.Module | None:
         """The map from features to logits, in float64."""
-        return copy.deepcopy(self.model.head).to(self.scoring_device, torch.float64) if self.model.head_reads_features else None
+        return (
+            copy.deepcopy(self.model.head).to(self.scoring_device, torch.float64)
+            if self.model.head_reads_features
+            else None
+        )
 
     @property
     def default_scorer(self) -> str:
@@ -75,20 +78,36 @@ class Passes:
         return f"{safe_name(scorer.name)}-{short_hash(scorer.options)}", scorer.probe
 
     def key(self, scorer: Scorer, images: object, precision: torch.dtype) -> str:
-        return short_hash(self.run.weights_hash, self.run.config["settings"], self._kind(scorer)[0], str(precision), images)
+        return short_hash(
+            self.run.weights_hash, self.run.config["settings"], self._kind(scorer)[0], str(precision), images
+        )
 
     def _outputs(
-        self, slot: str, stamp: object, source: Callable[[Callable[[ImageSet], Source]], Source], scorer: Scorer, *, exact: bool = False
+        self,
+        slot: str,
+        stamp: object,
+        source: Callable[[Callable[[ImageSet], Source]], Source],
+        scorer: Scorer,
+        *,
+        exact: bool = False,
     ) -> Outputs:
         """From the cache if `stamp` still holds; else from a pass over `source(open)`."""
         kind, forward = self._kind(scorer)
         precision = torch.float32 if exact or scorer.exact else self.precision
-        cache = OutputCache(self.run.path / "outputs" / (slot if kind == "none" else f"{slot}-{kind}"), self.key(scorer, stamp, precision))
+        cache = OutputCache(
+            self.run.path / "outputs" / (slot if kind == "none" else f"{slot}-{kind}"),
+            self.key(scorer, stamp, precision),
+        )
         if (outputs := cache.read()) is not None:
             return outputs
         self.model.precision = precision
         folder = None if self.run.settings.frozen and kind != "none" else self.run.cache  # such a pass needs pixels
-        return cache.fill(self.model, source(lambda images: model_source(self.model, images, self.run, folder)), forward, f"{self.run.name}: {slot}")
+        return cache.fill(
+            self.model,
+            source(lambda images: model_source(self.model, images, self.run, folder)),
+            forward,
+            f"{self.run.name}: {slot}",
+        )
 
     def _of(self, slot: str, images: ImageSet, scorer: Scorer) -> Outputs:
         return self._outputs(slot, images.stamps, lambda open_images: open_images(images), scorer)
@@ -108,18 +127,30 @@ class Passes:
         sets = {}
         for name, each in trial.unknown.items():
             members = set(each.classes)
-            sets[name] = [i for i, (where, which) in enumerate(classes) if i >= len(trial.known) and where == each.dataset.name and (not members or which in members)]
+            sets[name] = [
+                i
+                for i, (where, which) in enumerate(classes)
+                if i >= len(trial.known) and where == each.dataset.name and (not members or which in members)
+            ]
         groups = [group for _, images in blocks.values() for group in images.groups]
         truth = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
-        samples = Samples(classes, len(trial.known), sets, [name for _, images in blocks.values() for name in images.names], truth)
+        samples = Samples(
+            classes, len(trial.known), sets, [name for _, images in blocks.values() for name in images.names], truth
+        )
         stamp = short_hash([images.stamps for _, images in blocks.values()])
-        return samples, stamp, lambda scorer: [self._of(slot, images, scorer) for slot, (_, images) in blocks.items() if len(images)]
+        return (
+            samples,
+            stamp,
+            lambda scorer: [self._of(slot, images, scorer) for slot, (_, images) in blocks.items() if len(images)],
+        )
 
     def _known_test(self, split: Split) -> ImageSet:
         images = read_images(split.dataset, self.data, "test", split.trial.known, partial=is_own(split.dataset))
         if not len(images) and split.trial.unknown:
             return read_images(split.dataset, self.data, "test", split.trial.known)  # raises, naming the classes
-        if absent := [name for name, group in zip(images.classes, images.groups, strict=True) if len(images) and not len(group)]:
+        if absent := [
+            name for name, group in zip(images.classes, images.groups, strict=True) if len(images) and not len(group)
+        ]:
             warn(f"{split.address} has no test images of the known classes {some(absent)}.")
         return images
 
@@ -132,7 +163,9 @@ class Passes:
                 images, held = training_images(dataset, self.data, self.run.known, self.run.settings)
                 if "images" not in self.run.config or self.run.config["images"] == training_digest(images, held):
                     return images, held
-                problem = OsrError(f"The training images have changed since {self.run.name} was trained. Run osr train again.")
+                problem = OsrError(
+                    f"The training images have changed since {self.run.name} was trained. Run osr train again."
+                )
             except OsrError as error:
                 problem = error
         raise NotApplicableError(f"The training images are needed. {problem}")
@@ -186,7 +219,9 @@ class Passes:
         def source(open_images: Callable[[ImageSet], Source]) -> Source:
             images = folder_images(folder) if os.path.isdir(folder) else None
             if images is None or images.digest != digest:
-                raise NotApplicableError(f"The calibration images in {folder} have gone or changed. Run osr calibrate again.")
+                raise NotApplicableError(
+                    f"The calibration images in {folder} have gone or changed. Run osr calibrate again."
+                )
             return open_images(images)
 
         return self._outputs("calibration", digest, source, scorer, exact=True)

@@ -20,7 +20,7 @@ from osrcli.evaluation.passes import Passes, TestOutputs
 from osrcli.files import file_hash, short_hash
 from osrcli.methods.models import read_tensors, write_tensors
 from osrcli.metrics import UNKNOWN
-from osrcli.outputs import SHAPES, Outputs, check_arrays
+from osrcli.outputs import SHAPES, Outputs, check_arrays, provided
 from osrcli.protocols.splits import DEFAULT_SET, Dataset, Split, Trial, Unknowns
 from osrcli.runs import Run
 from osrcli.samples import Samples
@@ -43,15 +43,27 @@ def import_outputs(path: Path, split: Split | None, name: str, backbone: str, ru
             raise OsrError(f"{path}: {error}") from None
         split = _split_for(split, arrays["test_logits"].shape[1], file_hash(folder / "test_labels.npy"))
         content = [(key, file_hash(folder / f"{key}.npy")) for key in sorted(arrays)]
-        head = {key: torch.tensor(np.asarray(arrays[f"head_{key}"], np.float64)) for key in ("weight", "bias") if f"head_{key}" in arrays}
+        head = {
+            key: torch.tensor(np.asarray(arrays[f"head_{key}"], np.float64))
+            for key in ("weight", "bias")
+            if f"head_{key}" in arrays
+        }
         del arrays  # Windows cannot move a mapped file
         run = Run.named(runs, split, "outputs", short_hash(content, split.trial.known, name, backbone))
         with run.locked():
             if not run.finished:
                 shutil.rmtree(run.path / "arrays", ignore_errors=True)
                 os.replace(folder, run.path / "arrays")
-                config = {"origin": "outputs", "recipe": "imported", "changes": "", "setup": short_hash("outputs"), "source": path.name}
-                run.write_config(config | {"known": list(split.trial.known), "settings": {"method": name, "backbone": backbone}})
+                config = {
+                    "origin": "outputs",
+                    "recipe": "imported",
+                    "changes": "",
+                    "setup": short_hash("outputs"),
+                    "source": path.name,
+                }
+                run.write_config(
+                    config | {"known": list(split.trial.known), "settings": {"method": name, "backbone": backbone}}
+                )
             run.attach(split)
             write_tensors(run.weights, head, {"known": run.known})
     return run
@@ -64,7 +76,9 @@ def _unpack(path: Path, folder: Path) -> dict[str, NDArray[Any]]:
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())
             if size > min(MAX_BYTES, shutil.disk_usage(folder).free):
-                raise OsrError(f"it unpacks to {size / 2**30:.1f} GB, more than the free disk space or the limit of {MAX_BYTES >> 30} GB.")
+                raise OsrError(
+                    f"it unpacks to {size / 2**30:.1f} GB, more than the free disk space or the limit of {MAX_BYTES >> 30} GB."
+                )
             for member in archive.namelist():
                 name = member.removesuffix(".npy").lower()
                 if name not in SHAPES:
@@ -74,9 +88,13 @@ def _unpack(path: Path, folder: Path) -> dict[str, NDArray[Any]]:
                 try:
                     arrays[name] = np.lib.format.open_memmap(folder / f"{name}.npy", "r")
                 except ValueError:
-                    raise OsrError(f"{name} holds pickled objects or is damaged. Save it as a plain array of numbers.") from None
+                    raise OsrError(
+                        f"{name} holds pickled objects or is damaged. Save it as a plain array of numbers."
+                    ) from None
     except (zipfile.BadZipFile, zlib.error, EOFError):
-        raise OsrError("it is not a whole .npz file. Write it with numpy.savez(FILE, test_logits=..., test_labels=...).") from None
+        raise OsrError(
+            "it is not a whole .npz file. Write it with numpy.savez(FILE, test_logits=..., test_labels=...)."
+        ) from None
     return arrays
 
 
@@ -86,8 +104,14 @@ def _check(arrays: dict[str, NDArray[Any]]) -> None:
     for name in ("test_logits", "test_labels", *(partner for key, partner in partners.items() if key in arrays)):
         if name not in arrays:
             raise OsrError(f"the array {name} is missing.")
-    if "train_labels" in arrays and "train_logits" not in arrays and not {"train_features", "head_weight"} <= set(arrays):
-        raise OsrError("the array train_logits is missing. Add it, or train_features and head_weight to compute it from.")
+    if (
+        "train_labels" in arrays
+        and "train_logits" not in arrays
+        and not {"train_features", "head_weight"} <= set(arrays)
+    ):
+        raise OsrError(
+            "the array train_logits is missing. Add it, or train_features and head_weight to compute it from."
+        )
     if (arrays["test_labels"] == UNKNOWN).all() or (arrays["test_labels"] != UNKNOWN).all():
         raise OsrError("test_labels needs both known samples (0 to K-1) and unknown ones (-1).")
 
@@ -106,16 +130,22 @@ def _split_for(split: Split | None, classes: int, labels_hash: str) -> Split:
         trial = Trial(tuple(map(str, range(classes))), {DEFAULT_SET: Unknowns(dataset, ("unknown",))})
         return replace(Split("outputs", dataset, {0: trial}), lists=labels_hash[:12])
     if len(split.trials) > 1 or len(split.trial.unknown) != 1:
-        raise OsrError("Outputs belong to one trial with one unknown set. Name such a trial, such as cifar10/0, or no split.")
+        raise OsrError(
+            "Outputs belong to one trial with one unknown set. Name such a trial, such as cifar10/0, or no split."
+        )
     if len(split.trial.known) != classes:
-        raise OsrError(f"test_logits has {classes} columns, but {split.address} has {len(split.trial.known)} known classes.")
+        raise OsrError(
+            f"test_logits has {classes} columns, but {split.address} has {len(split.trial.known)} known classes."
+        )
     return split
 
 
 class StoredPasses(Passes):
     """The outputs of a run that has no model."""
 
-    def __init__(self, run: Run, data: Path | None, device: torch.device, average: str = "none", precision: str | None = None) -> None:
+    def __init__(
+        self, run: Run, data: Path | None, device: torch.device, average: str = "none", precision: str | None = None
+    ) -> None:
         if average != "none":
             raise OsrError(f"--average needs a model, and {run.name} was imported from outputs.")
         super().__init__(run, data, device, average, "float32")
@@ -136,8 +166,7 @@ class StoredPasses(Passes):
 
     @property
     def available(self) -> set[str]:
-        provides = {"test_features": {"features"}, "head_weight": {"head", "linear"}, "train_labels": {"train"}, "train_features": {"train-features"}}
-        return {need for name, needs in provides.items() if name in self.arrays for need in needs}
+        return provided(self.arrays)
 
     @property
     def training_stamp(self) -> object:
@@ -147,12 +176,24 @@ class StoredPasses(Passes):
         known = len(self.run.known)
         classes = [("outputs", name) for name in (*self.run.known, "unknown")]
         names = [f"row {row}" for row in range(len(self.labels))]
-        samples = Samples(classes, known, {name: [known] for name in split.trial.unknown}, names, self.labels % (known + 1))
-        return samples, "imported", lambda _scorer: [Outputs(self.arrays["test_logits"], self.arrays.get("test_features"))]
+        samples = Samples(
+            classes, known, {name: [known] for name in split.trial.unknown}, names, self.labels % (known + 1)
+        )
+        return (
+            samples,
+            "imported",
+            lambda _scorer: [Outputs(self.arrays["test_logits"], self.arrays.get("test_features"))],
+        )
 
     def train(self, scorer: Scorer) -> Outputs:
-        return Outputs(self.arrays["train_logits"], self.arrays.get("train_features"), np.asarray(self.arrays["train_labels"], np.int64))
+        return Outputs(
+            self.arrays["train_logits"],
+            self.arrays.get("train_features"),
+            np.asarray(self.arrays["train_labels"], np.int64),
+        )
 
 
-def open_passes(run: Run, data: Path | None, device: torch.device, average: str = "none", precision: str | None = None) -> Passes:
+def open_passes(
+    run: Run, data: Path | None, device: torch.device, average: str = "none", precision: str | None = None
+) -> Passes:
     return (StoredPasses if run.config["origin"] == "outputs" else Passes)(run, data, device, average, precision)

@@ -76,4 +76,6 @@ class Method(nn.Module):
         return (images - self.mean) / self.std
 
     def autocast(self) -> Any:
-        return torch.autocast(self.mean.device.type, self.precision, self.precision != torch.float32, cache_enabled=False)
+        return torch.autocast(
+            self.mean.device.type, self.precision, self.precision != torch.float32, cache_enabled=False
+        )

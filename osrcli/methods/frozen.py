@@ -33,7 +33,11 @@ def model_source(model: Method, images: ImageSet, run: Run, cache: Path | None) 
     def features(group: Items) -> Iterator[NDArray[Any]]:
         model.eval()
         for batch in prepare.batches(group, inference_batch(model)):
-            yield model.features(to_input(torch.as_tensor(batch, device=device).permute(0, 3, 1, 2), s.channels)).cpu().numpy()
+            yield (
+                model.features(to_input(torch.as_tensor(batch, device=device).permute(0, 3, 1, 2), s.channels))
+                .cpu()
+                .numpy()
+            )
 
     key = [run.config["start"], astuple(prepare), s.mean, s.std, str(model.precision)]
     return Resident(cached_by_class(images, cache, key, features, "features"), images.labels, device)

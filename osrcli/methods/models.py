@@ -64,7 +64,9 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict]:
     try:
         if path.suffix.lower() == ".safetensors":
             with safe_open(path, "pt") as file:
-                return {key: file.get_tensor(key) for key in file.keys()}, json.loads((file.metadata() or {}).get("osr", "{}"))  # noqa: SIM118
+                return {key: file.get_tensor(key) for key in file.keys()}, json.loads(
+                    (file.metadata() or {}).get("osr", "{}")
+                )
         state = torch.load(path, "cpu", weights_only=True)
         state = next((state[key] for key in NESTS if isinstance(state.get(key), dict)), state)
         return {key: value for key, value in state.items() if isinstance(value, Tensor)}, {}
@@ -79,13 +81,19 @@ def load_outside(model: Method, path: Path, known: Sequence[str] | None) -> None
     """Load a checkpoint from elsewhere: the whole classifier of `known`, or with None only the backbone."""
     tensors, about = read_tensors(path)
     if known is not None and about.get("known", list(known)) != list(known):
-        raise OsrError(f"{path} was trained on {some(about['known'])}, not on this trial's known classes in their order. Name its own trial.")
+        raise OsrError(
+            f"{path} was trained on {some(about['known'])}, not on this trial's known classes in their order. Name its own trial."
+        )
     if not about:
         renamed = {model.backbone.rename(WRAPPERS.sub("", key)): tensor for key, tensor in tensors.items()}
         tensors = {key: tensor for key, tensor in renamed.items() if key}
     if known is None:
         own = model.state_dict()
-        tensors = {key: tensors[key] if key.startswith("backbone.") else own[key] for key in own if key in tensors or not key.startswith("backbone.")}
+        tensors = {
+            key: tensors[key] if key.startswith("backbone.") else own[key]
+            for key in own
+            if key in tensors or not key.startswith("backbone.")
+        }
     _load_strictly(model, tensors, path)
 
 
@@ -93,7 +101,9 @@ def _load_strictly(model: Method, tensors: dict[str, Tensor], path: Path) -> Non
     own = model.state_dict()
     tensors = {key: value for key, value in own.items() if key.endswith("num_batches_tracked")} | tensors
     if "head.weight" in own and len(head := tensors.get("head.weight", own["head.weight"])) != model.classes:
-        raise OsrError(f"{path} has a head for {len(head)} classes, but the split has {model.classes} known. Name the split it was trained on.")
+        raise OsrError(
+            f"{path} has a head for {len(head)} classes, but the split has {model.classes} known. Name the split it was trained on."
+        )
     faults = {
         "lacks": [key for key in own if key not in tensors],
         "has the extra tensors": [key for key in tensors if key not in own],
@@ -102,7 +112,9 @@ def _load_strictly(model: Method, tensors: dict[str, Tensor], path: Path) -> Non
     }
     for fault, keys in faults.items():
         if keys:
-            raise OsrError(f"{path} does not fit {model.settings.backbone}: it {fault} {some(keys, 3)}. Check the file and --backbone.")
+            raise OsrError(
+                f"{path} does not fit {model.settings.backbone}: it {fault} {some(keys, 3)}. Check the file and --backbone."
+            )
     model.load_state_dict(tensors)
 
 
@@ -117,7 +129,9 @@ def load_model(run: Run) -> Method:
         raise OsrError(f"The run {run.name} was imported from outputs, so it has no model to run on images.")
     tensors, about = read_tensors(run.weights)
     if about.get("known") != run.known:
-        raise OsrError(f"{run.weights} was trained on other classes than the run's config.yaml names. Restore the run, or delete it.")
+        raise OsrError(
+            f"{run.weights} was trained on other classes than the run's config.yaml names. Restore the run, or delete it."
+        )
     model = build_model(run.settings, len(run.known))
     _load_strictly(model, tensors, run.weights)
     return model.eval()

@@ -23,8 +23,11 @@ class Backbone(nn.Module):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         if settings.side < self.min_side:
-            raise OsrError(f"{settings.backbone} needs images of at least {self.min_side} px. Add --set side={self.min_side}.")
+            raise OsrError(
+                f"{settings.backbone} needs images of at least {self.min_side} px. Add --set side={self.min_side}."
+            )
         self.name = settings.backbone
+        self.stages: dict[int, int] = {}  # for CROSR: after how many of `layers` each stage ends, and its width
 
     @classmethod
     def preprocessing(cls, name: str) -> dict[str, Any]:
@@ -33,6 +36,15 @@ class Backbone(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return self.layers(images)
+
+    def forward_stages(self, images: Tensor) -> tuple[list[Tensor], Tensor]:
+        """The map at the end of each stage, and the features."""
+        assert isinstance(self.layers, nn.Sequential)
+        maps, hidden = [], images
+        for count, layer in enumerate(self.layers, start=1):
+            hidden = layer(hidden)
+            maps += [hidden] * (count in self.stages)
+        return maps, hidden
 
     def linear_head(self, classes: int) -> nn.Linear:
         """The classifier that belongs to this network."""

@@ -32,7 +32,14 @@ class Residual(nn.Sequential):
 class FastNet(Backbone):
     """A fixed whitening of 2x2 patches, then one block per entry of `widths`, each halving the side."""
 
-    defaults: ClassVar[dict[str, Any]] = {"widths": (64, 256, 256), "depth": 2, "down": "ppp", "pool": "max", "act": "gelu"}
+    layers: nn.Sequential
+    defaults: ClassVar[dict[str, Any]] = {
+        "widths": (64, 256, 256),
+        "depth": 2,
+        "down": "ppp",
+        "pool": "max",
+        "act": "gelu",
+    }
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -42,19 +49,21 @@ class FastNet(Backbone):
             raise OsrError(f"fastnet needs positive widths, depth of at least 2 and side above {2 ** len(widths)}.")
         act = {"gelu": nn.GELU, "relu": nn.ReLU, "silu": nn.SiLU}[o["act"]]
         inputs = 8 * settings.channels
-        self.whiten = nn.Conv2d(settings.channels, inputs, 2).requires_grad_(False)
-        layers: list[nn.Module] = [act()]
+        layers: list[nn.Module] = [nn.Conv2d(settings.channels, inputs, 2).requires_grad_(False), act()]
         for width, down in zip(widths, o["down"]):
-            layers += {"p": [_conv(inputs, width), nn.MaxPool2d(2)], "s": [_conv(inputs, width, 2)], "b": [nn.MaxPool2d(2), _conv(inputs, width)]}[down]
+            layers += {
+                "p": [_conv(inputs, width), nn.MaxPool2d(2)],
+                "s": [_conv(inputs, width, 2)],
+                "b": [nn.MaxPool2d(2), _conv(inputs, width)],
+            }[down]
             layers += [_norm(width), act()]
             rest = [layer for _ in range(depth - 1) for layer in (_conv(width, width), _norm(width), act())]
             layers += rest if depth == 2 else [Residual(*rest)]
-            inputs = width
-        self.layers = nn.Sequential(*layers, nn.AdaptiveMaxPool2d(1) if o["pool"] == "max" else nn.AdaptiveAvgPool2d(1), nn.Flatten())
+            inputs = self.stages[len(layers)] = width
+        self.layers = nn.Sequential(
+            *layers, nn.AdaptiveMaxPool2d(1) if o["pool"] == "max" else nn.AdaptiveAvgPool2d(1), nn.Flatten()
+        )
         self.width = inputs
-
-    def forward(self, images: Tensor) -> Tensor:
-        return self.layers(self.whiten(images))
 
     def linear_head(self, classes: int) -> nn.Linear:
         head = nn.Linear(self.width, classes, bias=False)
@@ -66,6 +75,6 @@ class FastNet(Backbone):
         patches = functional.unfold(images.cpu(), 2, stride=2).transpose(1, 2).flatten(0, 1).double()  # [patches, 4C]
         values, vectors = torch.linalg.eigh(patches.T @ patches / len(patches))
         filters = (vectors / (values + 5e-4).sqrt()).T.reshape(-1, images.shape[1], 2, 2)
-        self.whiten.weight.copy_(torch.cat([filters, -filters]))
-        assert self.whiten.bias is not None
-        self.whiten.bias.zero_()
+        self.layers[0].load_state_dict(
+            {"weight": torch.cat([filters, -filters]), "bias": torch.zeros(2 * len(filters))}
+        )

@@ -21,7 +21,9 @@ def _config(backbone: str) -> Any:
     except RuntimeError:
         raise unknown_name("timm model", name, timm.list_pretrained(name.split(".")[0] + ".*")) from None
     if config is None:
-        raise OsrError(f"{str(unknown_name('timm model', name, timm.list_models())).partition(' Choose')[0]} See timm.list_models().")
+        raise OsrError(
+            f"{str(unknown_name('timm model', name, timm.list_models())).partition(' Choose')[0]} See timm.list_models()."
+        )
     return config
 
 
@@ -34,19 +36,30 @@ class TimmBackbone(Backbone):
         self.layers = self._create(num_classes=0)
         try:
             with torch.no_grad():
-                self.width = self.layers.eval()(torch.zeros(1, settings.channels, settings.side, settings.side)).shape[1]
+                self.width = self.layers.eval()(torch.zeros(1, settings.channels, settings.side, settings.side)).shape[
+                    1
+                ]
         except (RuntimeError, AssertionError):
-            raise OsrError(f"{settings.backbone} cannot take {settings.side} px images. Add --set side={self.config.input_size[1]}.") from None
+            raise OsrError(
+                f"{settings.backbone} cannot take {settings.side} px images. Add --set side={self.config.input_size[1]}."
+            ) from None
 
     @classmethod
     def preprocessing(cls, name: str) -> dict[str, Any]:
         config = _config(name)
-        values = {"side": config.input_size[1], "crop": min(1.0, config.crop_pct), "mean": config.mean, "std": config.std}
+        values = {
+            "side": config.input_size[1],
+            "crop": min(1.0, config.crop_pct),
+            "mean": config.mean,
+            "std": config.std,
+        }
         return values | {"channels": config.input_size[0], "interpolation": config.interpolation}
 
     def _create(self, **arguments: Any) -> nn.Module:
         size = {"img_size": self.settings.side} if self.config.fixed_input_size else {}
-        return timm.create_model(self.settings.backbone.removeprefix("timm:"), in_chans=self.settings.channels, **size, **arguments)
+        return timm.create_model(
+            self.settings.backbone.removeprefix("timm:"), in_chans=self.settings.channels, **size, **arguments
+        )
 
     def _download(self, **arguments: Any) -> Any:
         try:
@@ -71,16 +84,29 @@ class TimmBackbone(Backbone):
         subset = infer_imagenet_subset(whole)
         rows = {wnid: row for row, wnid in enumerate(ImageNetInfo(subset).label_names())} if subset else {}
         if missing := [name for name in known if name not in rows]:
-            raise OsrError(f"{self.settings.backbone} has no output for {some(missing)}. Known classes must be wnids of its head. To train a head, use osr train --recipe frozen.")
+            raise OsrError(
+                f"{self.settings.backbone} has no output for {some(missing)}. Known classes must be wnids of its head. To train a head, use osr train --recipe frozen."
+            )
         classifier, head = whole.get_classifier(), nn.Linear(self.width, len(known))
         if not isinstance(classifier, nn.Linear | nn.Conv2d) or classifier.weight[0].numel() != self.width:
-            raise OsrError(f"The head of {self.settings.backbone} is not one linear layer. Choose another model, or use osr import --outputs.")
+            raise OsrError(
+                f"The head of {self.settings.backbone} is not one linear layer. Choose another model, or use osr import --outputs."
+            )
         chosen = [rows[name] for name in known]
-        head.load_state_dict({"weight": classifier.weight.flatten(1)[chosen], "bias": torch.zeros(len(known)) if classifier.bias is None else classifier.bias[chosen]})
+        head.load_state_dict(
+            {
+                "weight": classifier.weight.flatten(1)[chosen],
+                "bias": torch.zeros(len(known)) if classifier.bias is None else classifier.bias[chosen],
+            }
+        )
         whole.reset_classifier(0)
         self.layers.load_state_dict(whole.state_dict())
         return head
 
     def rename(self, key: str) -> str | None:
         classifier = re.escape(str(self.config.classifier))
-        return f"head.{match[1]}" if (match := re.fullmatch(rf"{classifier}\.(weight|bias)", key)) else f"backbone.layers.{key}"
+        return (
+            f"head.{match[1]}"
+            if (match := re.fullmatch(rf"{classifier}\.(weight|bias)", key))
+            else f"backbone.layers.{key}"
+        )

@@ -34,6 +34,8 @@ class Vgg32(Backbone):
             layers[f"conv{unit}"] = nn.Conv2d(inputs, outputs, 3, 1 if unit % 3 else 2, 1, bias=False)
             layers[f"bn{unit}"] = nn.BatchNorm2d(outputs)
             layers[f"act{unit}"] = nn.LeakyReLU(0.2, inplace=True)
+            if unit % 3 == 0:
+                self.stages[len(layers)] = outputs
         layers.update(pool=nn.AdaptiveAvgPool2d(1), flatten=nn.Flatten())
         self.layers = nn.Sequential(layers)
         init_normal(self, 0.05)

@@ -51,7 +51,9 @@ def make_split(request: Request, data: Path, name: str | None = None) -> tuple[S
             return split, []
         return _ranked(split, name or f"{given}-{request.rank}", request.rank, data, published=split)
     if given in shipped and given not in DATASETS and not given.startswith("ssb-"):
-        raise OsrError(f"{given} has fixed lists. To choose your own classes, name a data set: {some(DATASETS.entries, 10)}.")
+        raise OsrError(
+            f"{given} has fixed lists. To choose your own classes, name a data set: {some(DATASETS.entries, 10)}."
+        )
     source = given.removeprefix("ssb-")
     if source in DATASETS:
         dataset, classes = Dataset(source), list(DATASETS.load(source).classes)
@@ -67,8 +69,14 @@ def make_split(request: Request, data: Path, name: str | None = None) -> tuple[S
         dataset = describe_collection(path, request.seed or 0, final=final)
         trials = _trials(request, dataset, classes)
         stem = Path(dataset.name).stem if path.is_file() else Path(dataset.name).name
-        name = name or stem + "-final" * final + "-own" * (stem.lower() in shipped) + (f"-{request.rank}" if request.rank else "")
-    how = "Classes chosen by name." if request.names_classes else f"Random draws by osr make-splits with seed {request.seed or 0}."
+        name = name or stem + "-final" * final + "-own" * (stem.lower() in shipped) + (
+            f"-{request.rank}" if request.rank else ""
+        )
+    how = (
+        "Classes chosen by name."
+        if request.names_classes
+        else f"Random draws by osr make-splits with seed {request.seed or 0}."
+    )
     split = Split(name, dataset, trials, how)
     return _ranked(split, name, request.rank, data) if request.rank else (split, [])
 
@@ -83,14 +91,19 @@ def _own_path(name: str, data: Path, known_names: list[str]) -> Path:
 def _own_classes(path: Path) -> list[str]:
     classes = sorted({name for files in read_parts(path).values() for name in files})
     if len(classes) < 2:
-        raise OsrError(f"{path} needs images of at least 2 classes, each in a folder of its own, but has {len(classes)}.")
+        raise OsrError(
+            f"{path} needs images of at least 2 classes, each in a folder of its own, but has {len(classes)}."
+        )
     return classes
 
 
 def _trials(request: Request, dataset: Dataset, classes: list[str]) -> dict[int, Trial]:
     def members(names: Sequence[str]) -> tuple[str, ...]:
         spellings = {name.casefold(): name for name in classes} | {name: name for name in classes}
-        found = [spellings.get(plain(name)) or spellings.get(plain(name).casefold()) or semantic.wnid_among(name, classes) for name in names]
+        found = [
+            spellings.get(plain(name)) or spellings.get(plain(name).casefold()) or semantic.wnid_among(name, classes)
+            for name in names
+        ]
         if None in found:
             raise unknown_name("class", names[found.index(None)], classes)
         return tuple(filter(None, found))
@@ -120,8 +133,12 @@ def _ranked(split: Split, name: str, rank: str, data: Path, published: Split | N
             raise OsrError(f"--rank needs named unknown classes from one data set, which {split.name} does not have.")
         bins, nearest = rule(trial.known, candidates)
         (dataset,) = datasets
-        trials[index] = Trial(trial.known, {key: Unknowns(dataset, tuple(names)) for key, names in bins.items() if names}, nearest)
-    ranked = Split(name, split.dataset, trials, f"{split.source} Unknown classes sorted by osr make-splits --rank {rank}.")
+        trials[index] = Trial(
+            trial.known, {key: Unknowns(dataset, tuple(names)) for key, names in bins.items() if names}, nearest
+        )
+    ranked = Split(
+        name, split.dataset, trials, f"{split.source} Unknown classes sorted by osr make-splits --rank {rank}."
+    )
     return ranked, semantic.describe(trials[0], rank, published.trials[0] if published else None)
 
 
@@ -136,5 +153,7 @@ def _imagenet_wordnet(request: Request, name: str | None) -> tuple[Split, list[s
     rank = request.rank or "total"
     own = f"-{short_hash(known, candidates)[:6]}" if request.names_classes else ""
     name = name or "imagenet-wordnet" + own + (f"-{rank}" if rank != "total" else "")
-    split = Split(name, dataset, {0: Trial(tuple(known), {DEFAULT_SET: unknown})}, "ImageNet-21K-P (Winter 2021) and WordNet 3.0.")
+    split = Split(
+        name, dataset, {0: Trial(tuple(known), {DEFAULT_SET: unknown})}, "ImageNet-21K-P (Winter 2021) and WordNet 3.0."
+    )
     return _ranked(split, name, rank, Path(), None if own else read_split(shipped_splits()["ssb-imagenet"]))

@@ -33,14 +33,22 @@ def rule(rank: str, dataset: str, data: Path) -> Rule:
     if rank not in OWN_RULES:
         raise unknown_name("--rank", rank, (*WORDNET_RANKS, *OWN_RULES))
     if OWN_RULES[rank] != dataset:
-        raise OsrError(f"--rank {rank} is for the data set {OWN_RULES[rank]}. For classes named by wnid or synset, use --rank total.")
+        raise OsrError(
+            f"--rank {rank} is for the data set {OWN_RULES[rank]}. For classes named by wnid or synset, use --rank total."
+        )
     if rank == "names":
         return partial(by_lineage, car_lineage)
     try:
         with damage_reported(dataset, data):
-            return partial(by_attributes, cub_attributes(data)) if rank == "attributes" else partial(by_lineage, aircraft_lineage(data).get)
+            return (
+                partial(by_attributes, cub_attributes(data))
+                if rank == "attributes"
+                else partial(by_lineage, aircraft_lineage(data).get)
+            )
     except FileNotFoundError as error:
-        raise OsrError(f"--rank {rank} needs the file {error.filename} of {dataset}, which is not in {data}. Name its folder with --data.") from None
+        raise OsrError(
+            f"--rank {rank} needs the file {error.filename} of {dataset}, which is not in {data}. Name its folder with --data."
+        ) from None
 
 
 def wnids(names: Sequence[str]) -> list[str]:
@@ -56,30 +64,44 @@ def wnid_among(name: str, classes: Sequence[str]) -> str | None:
 def by_wordnet(rank: str, known: Sequence[str], candidates: Sequence[str]) -> Partition:
     """Rank by summed or least path distance, or by Wu-Palmer. A known class's ancestors and descendants are left out."""
     if len(known) * len(candidates) > MAX_PAIRS:
-        raise OsrError(f"{len(known):,} known and {len(candidates):,} candidate classes pass the limit of {MAX_PAIRS:,} pairs.")
+        raise OsrError(
+            f"{len(known):,} known and {len(candidates):,} candidate classes pass the limit of {MAX_PAIRS:,} pairs."
+        )
     net, wnid = wordnet(), dict(zip([*known, *candidates], wnids([*known, *candidates]), strict=True))
     known = sorted(known, key=wnid.__getitem__)
     columns = [wnid[name] for name in known]
     above, own = {ancestor for each in columns for ancestor in net.ancestors(each)}, set(columns)
-    kept = sorted((name for name in candidates if wnid[name] not in above and own.isdisjoint(net.ancestors(wnid[name]))), key=wnid.__getitem__)
+    kept = sorted(
+        (name for name in candidates if wnid[name] not in above and own.isdisjoint(net.ancestors(wnid[name]))),
+        key=wnid.__getitem__,
+    )
     rows = [wnid[name] for name in kept]
     distances = 1 - net.wu_palmer(rows, columns) if rank == "wup" else net.path_distances(rows, columns)
     return _thirds(kept, known, distances, distances.sum(1) if rank == "total" else distances.min(1))
 
 
-def by_attributes(attributes: Mapping[str, NDArray[np.float64]], known: Sequence[str], candidates: Sequence[str]) -> Partition:
+def by_attributes(
+    attributes: Mapping[str, NDArray[np.float64]], known: Sequence[str], candidates: Sequence[str]
+) -> Partition:
     """CUB: rank by the highest cosine similarity of a class's attribute frequencies to a known class's."""
     _require(attributes.get, [*known, *candidates])
-    left, right = (np.array([attributes[name] / max(1e-12, np.linalg.norm(attributes[name])) for name in names]) for names in (candidates, known))
+    left, right = (
+        np.array([attributes[name] / max(1e-12, np.linalg.norm(attributes[name])) for name in names])
+        for names in (candidates, known)
+    )
     distances = 1 - left @ right.T
     return _thirds(candidates, known, distances, distances.min(1))
 
 
-def _thirds(candidates: Sequence[str], known: Sequence[str], distances: NDArray[Any], ranked_by: NDArray[Any]) -> Partition:
+def _thirds(
+    candidates: Sequence[str], known: Sequence[str], distances: NDArray[Any], ranked_by: NDArray[Any]
+) -> Partition:
     """The farthest, middle and nearest 1,000; with fewer than 3,000, thirds. Ties keep the order of `candidates`."""
     count = len(candidates)
     if count < 3:
-        raise OsrError(f"Only {count} unknown classes are neither ancestors nor descendants of a known one, and three bins need 3.")
+        raise OsrError(
+            f"Only {count} unknown classes are neither ancestors nor descendants of a known one, and three bins need 3."
+        )
     order = np.argsort(ranked_by, kind="stable").tolist()
     size = min(BIN_SIZE, count // 3)
     middle = max(size, (count - BIN_SIZE) // 2)
@@ -94,7 +116,10 @@ def by_lineage(lineage: Callable[[str], Any], known: Sequence[str], candidates: 
     bins: dict[str, list[str]] = {name: [] for name in BINS}
     nearest = {}
     for name in candidates:
-        shared = [2 if lineage(name)[1] == lineage(other)[1] else int(lineage(name)[0] == lineage(other)[0]) for other in known]
+        shared = [
+            2 if lineage(name)[1] == lineage(other)[1] else int(lineage(name)[0] == lineage(other)[0])
+            for other in known
+        ]
         bins[BINS[max(shared)]].append(name)
         if max(shared):
             nearest[name] = (known[shared.index(max(shared))], 3.0 - max(shared))
@@ -123,11 +148,16 @@ def describe(trial: Trial, rank: str, published: Trial | None) -> list[str]:
         lines.append(f"{key}: {len(each.classes):,} classes, such as")
         for name in each.classes[:: -(-len(each.classes) // 3)]:
             near = trial.nearest.get(name)
-            lines.append(f"  {shown(name)}" + (f" (distance {near[1]:g}; nearest known {shown(near[0])})" if near else ""))
+            lines.append(
+                f"  {shown(name)}" + (f" (distance {near[1]:g}; nearest known {shown(near[0])})" if near else "")
+            )
     sets = published.unknown if published else {}
     if theirs := {key: set(found.classes) for key in BINS if (found := sets.get(f"{key}-only") or sets.get(key))}:
         lines.append("Classes shared with the published bins:")
         for key, each in trial.unknown.items():
-            counts = (f"{len(names.intersection(each.classes))} of the {len(names)} {other}" for other, names in theirs.items())
+            counts = (
+                f"{len(names.intersection(each.classes))} of the {len(names)} {other}"
+                for other, names in theirs.items()
+            )
             lines.append(f"  our {key}: {', '.join(counts)}")
     return lines

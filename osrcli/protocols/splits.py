@@ -76,7 +76,11 @@ class Split:
             if twice := [name for name, count in Counter(names).items() if count > 1]:
                 raise OsrError(f"{where} lists {some(twice)} twice. List each class once.")
         for each in trial.unknown.values():
-            both = [name for name in trial.known if name in set(each.classes or trial.known)] if each.dataset == self.dataset else []
+            both = (
+                [name for name in trial.known if name in set(each.classes or trial.known)]
+                if each.dataset == self.dataset
+                else []
+            )
             if both:
                 raise OsrError(f"In {where}, {some(both)} is both known and unknown. Remove it from one of the lists.")
 
@@ -151,14 +155,18 @@ def parse_split(content: Any, path: Path) -> Split:
         if value.get("classes") == []:
             raise OsrError("An unknown set has no classes. List some, or remove the set.")
         other = located(value["dataset"])
-        return Unknowns(dataset if other == dataset.name else Dataset(other), _names(value.get("classes", []), "unknown"))
+        return Unknowns(
+            dataset if other == dataset.name else Dataset(other), _names(value.get("classes", []), "unknown")
+        )
 
     def trial(value: Any) -> Trial:
         value = _mapping(value, "A trial", ("known", "unknown", "nearest"), required=("known",))
         sets = value.get("unknown") or {}
         sets = {DEFAULT_SET: sets} if not isinstance(sets, dict) or "dataset" in sets else sets
         try:
-            nearest = {name: (str(known), float(distance)) for name, (known, distance) in value.get("nearest", {}).items()}
+            nearest = {
+                name: (str(known), float(distance)) for name, (known, distance) in value.get("nearest", {}).items()
+            }
         except (ValueError, TypeError, AttributeError):
             raise OsrError("Each entry of nearest must read: unknown class: [known class, distance].") from None
         return Trial(_names(value["known"], "known"), {name: unknowns(each) for name, each in sets.items()}, nearest)
@@ -198,7 +206,11 @@ def split_text(split: Split, beside: Path | None = None) -> str:
     """The YAML of a split. Paths are relative to the folder `beside`, so that both can move together."""
 
     def place(dataset: Dataset) -> str:
-        return "./" + Path(os.path.relpath(dataset.name, beside)).as_posix() if beside and dataset.is_path else dataset.name
+        return (
+            "./" + Path(os.path.relpath(dataset.name, beside)).as_posix()
+            if beside and dataset.is_path
+            else dataset.name
+        )
 
     def unknowns(each: Unknowns) -> Any:
         if each.dataset == split.dataset:
@@ -208,9 +220,17 @@ def split_text(split: Split, beside: Path | None = None) -> str:
     def trial(each: Trial) -> dict[str, Any]:
         sets = {name: unknowns(value) for name, value in each.unknown.items()}
         nearest = {"nearest": {name: list(pair) for name, pair in each.nearest.items()}} if each.nearest else {}
-        return {"known": list(each.known), "unknown": sets[DEFAULT_SET] if list(sets) == [DEFAULT_SET] else sets} | nearest
+        return {
+            "known": list(each.known),
+            "unknown": sets[DEFAULT_SET] if list(sets) == [DEFAULT_SET] else sets,
+        } | nearest
 
-    content: dict[str, Any] = {"format": FORMAT, "name": split.name, "dataset": place(split.dataset), "source": split.source}
+    content: dict[str, Any] = {
+        "format": FORMAT,
+        "name": split.name,
+        "dataset": place(split.dataset),
+        "source": split.source,
+    }
     if beside is None:  # the copy in a run folder
         content["part_of"] = {"first": min(split.trials), "total": split.total, "lists": split.lists}
     content["trials"] = [trial(each) for each in split.trials.values()]

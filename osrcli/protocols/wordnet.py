@@ -2,15 +2,15 @@
 
 import contextlib
 import re
-import socket
-import sys
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from osrcli.errors import OsrError
+from osrcli.files import bounded_download
 
 FAR = 100  # more than any path in WordNet, and twice it fits a byte
 
@@ -36,12 +36,12 @@ class WordNet:
             raise OsrError(f"{wnid} is not a noun of WordNet 3.0.")
         return self.data[offset : self.data.index(b"|", offset)].decode().split()
 
-    @cache  # noqa: B019 (there is one WordNet, and it lives as long as the program)
+    @cached_property
     def _senses(self) -> dict[str, str]:
         return dict(line.split(" ", 1) for line in self.index.splitlines() if not line.startswith(" "))
 
     def senses(self, word: str) -> list[str]:
-        fields = self._senses().get(word.lower().replace(" ", "_"), "").split()
+        fields = self._senses.get(word.lower().replace(" ", "_"), "").split()
         return [f"n{offset}" for offset in fields[-int(fields[1]) :]] if fields else []
 
     def name(self, wnid: str) -> str:
@@ -57,13 +57,19 @@ class WordNet:
         senses = self.senses(match[1] if match else name)
         if (match and 1 <= int(match[2]) <= len(senses)) or (not match and len(senses) == 1):
             return senses[int(match[2]) - 1 if match else 0]
-        choices = f" Its senses are {', '.join(f'{self.name(sense)} ({sense})' for sense in senses[:8])}." if senses else ""
-        raise OsrError(f"'{name}' does not name one WordNet noun. Use a wnid such as n02084071 or a synset such as dog.n.01.{choices}")
+        choices = (
+            f" Its senses are {', '.join(f'{self.name(sense)} ({sense})' for sense in senses[:8])}." if senses else ""
+        )
+        raise OsrError(
+            f"'{name}' does not name one WordNet noun. Use a wnid such as n02084071 or a synset such as dog.n.01.{choices}"
+        )
 
     def _parents(self, wnid: str) -> list[str]:
         fields = self._fields(wnid)
         pointers = fields[5 + 2 * int(fields[3], 16) :]
-        return [f"n{offset}" for symbol, offset in zip(pointers[::4], pointers[1::4], strict=False) if symbol in ("@", "@i")]
+        return [
+            f"n{offset}" for symbol, offset in zip(pointers[::4], pointers[1::4], strict=False) if symbol in ("@", "@i")
+        ]
 
     def _ancestors(self, wnid: str) -> dict[str, int]:
         """The fewest steps up to each ancestor, and 0 to the noun itself."""
@@ -106,26 +112,36 @@ class WordNet:
         left, right = self._below(rows), self._below(columns)
         common = sorted(left.keys() & right.keys(), key=self.name, reverse=True)
         up, down = self.path_distances(rows, common), self.path_distances(columns, common)
-        for own, at in sorted(((own, at) for at in range(len(common)) for own in (False, True)), key=lambda x: (self.depths(common[x[1]])[0], x[0])):
+        for own, at in sorted(
+            ((own, at) for at in range(len(common)) for own in (False, True)),
+            key=lambda x: (self.depths(common[x[1]])[0], x[0]),
+        ):
             (i, steps), (j, _) = left[common[at]], right[common[at]]
             i, twice_depth = i[steps == 0] if own else i, 2.0 * (self.depths(common[at])[1] + 1)
             similarity[np.ix_(i, j)] = twice_depth / (up[i, at][:, None] + down[j, at] + twice_depth)
         return similarity
 
 
-def _corpus() -> "nltk.data.PathPointer":  # type: ignore[name-defined]  # noqa: F821
+@cache
+def installed() -> Any:
+    """NLTK's pointer to the corpus, or None."""
     import nltk
 
-    for download in (False, True):
-        if download:
-            timeout = socket.getdefaulttimeout()
-            socket.setdefaulttimeout(20)
-            with contextlib.redirect_stdout(sys.stderr):
-                nltk.download("wordnet", quiet=True)
-            socket.setdefaulttimeout(timeout)
-        for resource in ("corpora/wordnet", "corpora/wordnet.zip/wordnet/"):
-            with contextlib.suppress(LookupError):
-                return nltk.data.find(resource)
+    for resource in ("corpora/wordnet", "corpora/wordnet.zip/wordnet/"):
+        with contextlib.suppress(LookupError):
+            return nltk.data.find(resource)
+    return None
+
+
+def _corpus() -> Any:
+    import nltk
+
+    if not installed():
+        with bounded_download():
+            nltk.download("wordnet", quiet=True)
+        installed.cache_clear()
+    if corpus := installed():
+        return corpus
     raise OsrError(
         "WordNet is not installed and could not be downloaded. On a machine with a network run `python -m nltk.downloader "
         "-d nltk_data wordnet`, copy that folder here, and set NLTK_DATA to it."

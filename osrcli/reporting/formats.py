@@ -15,8 +15,23 @@ from osrcli.terminal import printable
 GAP = 2
 LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}", ">": r"\textgreater{}"},
-    **{"|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}", "`": r"\textasciigrave{}", "±": r"$\pm$", "·": r"$\cdot$", "†": r"$^\dagger$"},
+
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}"
+    ,
+
+        "|": r"\textbar{}",
+        "[": "{[}",
+        "]": "{]}",
+        "*": "{*}",
+        "`": r"\textasciigrave{}",
+        "±": r"$\pm$",
+        "·": r"$\cdot$",
+        "†": r"$^\dagger$"
+    ,
 }
 
 
@@ -42,13 +57,18 @@ def _terminal_blocks(table: Table, width: int) -> Iterable[str]:
             return [text]
         return [piece for line in textwrap.wrap(text, size, break_on_hyphens=False) for piece in chop_cells(line, size)]
 
-    grid = [[table.corner, *table.headings], *([label, *(e.text + " *" * e.best for e in entries)] for label, entries in table.rows)]
+    grid = [
+        [table.corner, *table.headings],
+        *([label, *(e.text + " *" * e.best for e in entries)] for label, entries in table.rows),
+    ]
     grid = [[one_line(text) for text in row] for row in grid]
     sizes = [max(map(cell_len, column)) for column in zip(*grid, strict=True)]
     if sum(sizes) + GAP * len(table.headings) > width:  # wrap the headings, then the labels
         for index, (heading, *cells) in enumerate(zip(*grid, strict=True)):
             sizes[index] = min(max(map(cell_len, [*cells, *heading.split(), " "])), width // 2 - 1)
-        sizes[0] = min(max(cell_len(row[0]) for row in grid), max(width // 3, width - sum(sizes[1:]) - GAP * len(table.headings)))
+        sizes[0] = min(
+            max(cell_len(row[0]) for row in grid), max(width // 3, width - sum(sizes[1:]) - GAP * len(table.headings))
+        )
     pages: list[list[int]] = [[0]]
     for index in range(1, len(sizes)):
         if len(pages[-1]) > 1 and sum(sizes[each] + GAP for each in pages[-1]) + sizes[index] > width:
@@ -60,7 +80,12 @@ def _terminal_blocks(table: Table, width: int) -> Iterable[str]:
             wrapped = [wrap(row[index], sizes[index]) for index in page]
             for level in range(max(map(len, wrapped))):
                 texts = [cell[level] if level < len(cell) else "" for cell in wrapped]
-                lines.append("".join(text + " " * (sizes[index] + GAP - cell_len(text)) for text, index in zip(texts, page, strict=True)).rstrip())
+                lines.append(
+                    "".join(
+                        text + " " * (sizes[index] + GAP - cell_len(text))
+                        for text, index in zip(texts, page, strict=True)
+                    ).rstrip()
+                )
             if row is grid[0]:
                 lines.append((" " * GAP).join("-" * sizes[index] for index in page))
         yield "\n".join(lines)
@@ -73,7 +98,10 @@ def as_markdown(tables: Sequence[Table], notes: Sequence[str] = ()) -> str:
 
     blocks = []
     for table in tables:
-        rows = [[escape(label), *(f"**{escape(e.text)}**" if e.best else escape(e.text) for e in entries)] for label, entries in table.rows]
+        rows = [
+            [escape(label), *(f"**{escape(e.text)}**" if e.best else escape(e.text) for e in entries)]
+            for label, entries in table.rows
+        ]
         grid = [[escape(text) for text in (table.corner, *table.headings)], ["---"] * (1 + len(table.headings)), *rows]
         blocks += [f"**{escape(table.title)}**", "\n".join(f"| {' | '.join(row)} |" for row in grid)]
     return "\n\n".join([*blocks, "  \n".join(map(escape, notes))]).rstrip() + "\n"
@@ -85,14 +113,24 @@ def as_latex(tables: Sequence[Table], notes: Sequence[str] = ()) -> str:
 
     lines = [r"% Needs \usepackage{booktabs} and \usepackage{adjustbox}"]
     for table in tables:
-        rows = [[escape(label), *(rf"\textbf{{{escape(e.text)}}}" if e.best else escape(e.text) for e in entries)] for label, entries in table.rows]
-        lines += [r"\begin{table}", r"\centering", rf"\caption{{{escape(table.title)}.}}", r"\adjustbox{max width=\linewidth}{%"]
+        rows = [
+            [escape(label), *(rf"\textbf{{{escape(e.text)}}}" if e.best else escape(e.text) for e in entries)]
+            for label, entries in table.rows
+        ]
+        lines += [
+            r"\begin{table}",
+            r"\centering",
+            rf"\caption{{{escape(table.title)}.}}",
+            r"\adjustbox{max width=\linewidth}{%",
+        ]
         lines += [rf"\begin{{tabular}}{{l{'c' * len(table.headings)}}}", r"\toprule"]
         lines += [" & ".join(map(escape, (table.corner, *table.headings))) + r" \\", r"\midrule"]
         lines += [" & ".join(row) + r" \\" for row in rows]
         lines += [r"\bottomrule", r"\end{tabular}}"]
         if table is tables[-1]:
-            lines.append(rf"\par\smallskip\parbox{{\linewidth}}{{\footnotesize\raggedright {' '.join(map(escape, notes))}}}")
+            lines.append(
+                rf"\par\smallskip\parbox{{\linewidth}}{{\footnotesize\raggedright {' '.join(map(escape, notes))}}}"
+            )
         lines += [r"\end{table}", ""]
     return "\n".join(lines)
 
@@ -103,7 +141,9 @@ def as_csv(objects: Iterable[Mapping[str, Any]], columns: Sequence[str] = ()) ->
     def inert(value: Any) -> Any:
         if not isinstance(value, str):
             return value
-        return "'" + one_line(value) if value.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else one_line(value)
+        return (
+            "'" + one_line(value) if value.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else one_line(value)
+        )
 
     if not columns:
         objects = list(objects)

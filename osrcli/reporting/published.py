@@ -22,10 +22,22 @@ class Published(NamedTuple):
 
 def published_for(columns: Sequence[Column]) -> list[Published]:
     shipped = shipped_splits()
-    comparable = [column for column in columns if column.split in shipped and read_split(shipped[column.split]).lists == column.lists]
+    comparable = [
+        column
+        for column in columns
+        if column.split in shipped and read_split(shipped[column.split]).lists == column.lists
+    ]
     with Path(__file__).with_name("published.csv").open(encoding="utf-8", newline="") as file:
         return [
-            Published(column, row["method"], row["backbone"], row["metric"], round(float(row["percent"]) / 100, 6), row["source"], row["first_hand"] == "yes")
+            Published(
+                column,
+                row["method"],
+                row["backbone"],
+                row["metric"],
+                round(float(row["percent"]) / 100, 6),
+                row["source"],
+                row["first_hand"] == "yes",
+            )
             for row in csv.DictReader(file)
             for column in comparable
             if row["split"] == column.split and row["unknowns"] in ("", column.unknowns)

@@ -30,7 +30,10 @@ def _check(run: Run, record: Record) -> Record:
     sound = (
         all(type(record.get(key)) is str for key in TEXT)
         and all(type(record.get(key)) is int for key in WHOLE)
-        and all(value is None or (type(value) in (int, float) and 0 <= value <= 1.000001) for value in (record.get(key, "") for key in METRICS))
+        and all(
+            value is None or (type(value) in (int, float) and 0 <= value <= 1.000001)
+            for value in (record.get(key, "") for key in METRICS)
+        )
     )
     if not sound:
         raise OsrError(f"{run.results} is damaged. Evaluate the run again.")
@@ -51,7 +54,9 @@ def select(folder: Path, names: Sequence[str], filters: Mapping[str, Sequence[st
         records += found
         waiting += [] if found else [run.name]
     if not records:
-        raise OsrError(f"There are no results in {folder}. {'Run osr evaluate' if runs else 'Run osr train and osr evaluate'} first, or name another folder with --runs.")
+        raise OsrError(
+            f"There are no results in {folder}. {'Run osr evaluate' if runs else 'Run osr train and osr evaluate'} first, or name another folder with --runs."
+        )
     if waiting:
         warn(f"{len(waiting)} run(s) have no results yet, such as {waiting[0]}.")
     for key, patterns in filters.items():
@@ -61,7 +66,10 @@ def select(folder: Path, names: Sequence[str], filters: Mapping[str, Sequence[st
         present = sorted(set().union(*spellings))
         wanted = set()
         for pattern in patterns:
-            if not (matches := [value for value in present if value == pattern] or [value for value in present if fnmatchcase(value, pattern)]):
+            if not (
+                matches := [value for value in present if value == pattern]
+                or [value for value in present if fnmatchcase(value, pattern)]
+            ):
                 raise unknown_name(f"{key} among the results", pattern, present)
             wanted.update(matches)
         records = [record for record, each in zip(records, spellings, strict=True) if each & wanted]

@@ -61,7 +61,9 @@ def _mean(values: Sequence[float]) -> float:
 
 def _sd(values: Sequence[float]) -> float | None:
     mean = _mean(values)
-    return math.sqrt(math.fsum((value - mean) ** 2 for value in values) / (len(values) - 1)) if len(values) > 1 else None
+    return (
+        math.sqrt(math.fsum((value - mean) ** 2 for value in values) / (len(values) - 1)) if len(values) > 1 else None
+    )
 
 
 def _means_by(pairs: Iterable[tuple[object, float]]) -> dict[object, float]:
@@ -144,7 +146,11 @@ class Summary:
         self.columns = sorted(dict.fromkeys(column for _, column in self.cells), key=lambda column: column[:2])
         words = [row.words() for row in self.rows]
         always = ("method", "scorer", "pretraining")
-        self.shared = {key: word for key, word in words[0].items() if key not in always and all(each.get(key) == word for each in words)}
+        self.shared = {
+            key: word
+            for key, word in words[0].items()
+            if key not in always and all(each.get(key) == word for each in words)
+        }
         self._lists: dict[str, set[str]] = defaultdict(set)
         for column in self.columns:
             self._lists[column.split].add(column.lists)
@@ -161,7 +167,9 @@ class Summary:
         terms = {term.strip() for term in description.split(",")}
         vocabulary = {row: {*row, *" ".join(row).split()} for row in self.rows}
         matches = [row for row in self.rows if terms <= vocabulary[row]]
-        plainest = [row for row in matches if all(set(row.words().values()) <= set(other.words().values()) for other in matches)]
+        plainest = [
+            row for row in matches if all(set(row.words().values()) <= set(other.words().values()) for other in matches)
+        ]
         if len(plainest) != 1:
             raise OsrError(
                 f"--baseline {description} matches {len(matches)} rows. Give words, joined by commas, that pick one of: "
@@ -178,7 +186,9 @@ def _alike(records: list[Record]) -> dict[str, list[Record]]:
     parts = {}
     for setup, members in setups.items():
         if len({(record["split"], record["seed"]) for record in members}) < len(members):
-            parts |= {f"run {record['run']}": [each for each in members if each["run"] == record["run"]] for record in members}
+            parts |= {
+                f"run {record['run']}": [each for each in members if each["run"] == record["run"]] for record in members
+            }
         else:
             parts[f"setup {setup[:6]}" if len(setups) > 1 else ""] = members
     return parts

@@ -13,6 +13,13 @@ DEFAULT_METRICS = ("auroc", "oscr", "accuracy")
 ONE_TABLE = 4  # with at most this many figures in a row, all metrics share a table
 
 
+def metric_keys(names: Sequence[str]) -> list[str]:
+    keys = [name.lower().replace("-", "_") for name in names]
+    if strange := [key for key in keys if key not in HEADINGS]:
+        raise unknown_name("metric", strange[0], HEADINGS)
+    return keys
+
+
 @dataclass(frozen=True)
 class Entry:
     text: str = "-"
@@ -39,9 +46,6 @@ class Report:
     literature: list[Published] = field(init=False)
 
     def __post_init__(self) -> None:
-        for metric in self.metrics:
-            if metric not in HEADINGS:
-                raise unknown_name("metric", metric, HEADINGS)
         found = published_for(self.summary.columns) if self.published else []
         object.__setattr__(self, "literature", [each for each in found if each.metric in self.shown])
 
@@ -51,7 +55,11 @@ class Report:
 
     def tables(self) -> list[Table]:
         columns = self.summary.columns
-        groups = [self.shown] if len(columns) == 1 or len(columns) * len(self.shown) <= ONE_TABLE else [[metric] for metric in self.shown]
+        groups = (
+            [self.shown]
+            if len(columns) == 1 or len(columns) * len(self.shown) <= ONE_TABLE
+            else [[metric] for metric in self.shown]
+        )
         tables = []
         for metrics in groups:
             pairs = [(column, metric) for column in columns for metric in metrics]
@@ -66,14 +74,18 @@ class Report:
             tables.append(Table(title, headings, rows + self._published_rows(pairs)))
             if self.baseline:
                 others = [row for row in self.summary.rows if row != self.baseline]
-                rows = [(self.summary.label(row), [self._difference_entry(row, *pair) for pair in pairs]) for row in others]
+                rows = [
+                    (self.summary.label(row), [self._difference_entry(row, *pair) for pair in pairs]) for row in others
+                ]
                 tables.append(Table(f"{title}: difference from {self.summary.label(self.baseline)}", headings, rows))
         return tables
 
     def _column(self, column: Column, metric: str) -> dict[Row, Entry]:
         """One column's entries. Only cells with the most trials compete for best: other means cover other classes."""
         cells = {row: cell for row in self.summary.rows if (cell := self.summary.cells.get((row, column)))}
-        estimates = {row: estimate for row, cell in cells.items() if (estimate := cell.estimate(metric, self.intervals))}
+        estimates = {
+            row: estimate for row, cell in cells.items() if (estimate := cell.estimate(metric, self.intervals))
+        }
         fullest = max((cells[row].evidence.keys() for row in estimates), key=len, default=None)
         rivals = {row: estimate.mean for row, estimate in estimates.items() if cells[row].evidence.keys() == fullest}
         best = (max if METRICS[metric][1] else min)(rivals.values()) if metric in METRICS and len(rivals) > 1 else None
@@ -85,7 +97,12 @@ class Report:
 
     def _difference(self, row: Row, column: Column, metric: str) -> tuple[Estimate, int] | None:
         cells = self.summary.cells
-        if self.baseline is None or metric in COSTS or (row, column) not in cells or (self.baseline, column) not in cells:
+        if (
+            self.baseline is None
+            or metric in COSTS
+            or (row, column) not in cells
+            or (self.baseline, column) not in cells
+        ):
             return None
         return cells[row, column].difference(cells[self.baseline, column], metric)
 
@@ -105,25 +122,35 @@ class Report:
             if (each.column, each.metric) in pairs:
                 entries = rows.setdefault(f"published: {each.method} · {each.backbone}", [Entry()] * len(pairs))
                 mark = "" if each.first_hand else "†"
-                entries[pairs.index((each.column, each.metric))] = Entry(f"{100 * each.value:.1f}{mark} [{self._sources.index(each.source) + 1}]", each.value)
+                entries[pairs.index((each.column, each.metric))] = Entry(
+                    f"{100 * each.value:.1f}{mark} [{self._sources.index(each.source) + 1}]", each.value
+                )
         return list(rows.items())
 
     def notes(self) -> list[str]:
         cells = self.summary.cells
         notes = ["Percent: mean ± sample sd (trials)."]
         if shared := self.summary.shared:
-            notes.append(f"Every row: {', '.join(f'{key} {word}' if key in ('backbone', 'recipe') else word for key, word in shared.items())}.")
+            notes.append(
+                f"Every row: {', '.join(f'{key} {word}' if key in ('backbone', 'recipe') else word for key, word in shared.items())}."
+            )
         if any(cell.trials < cell.expected for cell in cells.values()):
             notes.append("(n/N!) marks a cell with missing trials: it is not comparable with a full one.")
         if any(len(cell.records) > cell.trials for cell in cells.values()):
             notes.append("Seeds are averaged within each trial. With one trial, the sd is over its seeds.")
         if self.intervals or self.baseline:
-            notes.append("[low, high] is a 95% interval: Student's t over trials, or for one split a bootstrap over test images.")
+            notes.append(
+                "[low, high] is a 95% interval: Student's t over trials, or for one split a bootstrap over test images."
+            )
             if repeats := sorted({column.split for (_, column), cell in cells.items() if cell.distinct < cell.trials}):
                 notes.append(f"Trials with the same classes count once in intervals: {', '.join(repeats)}.")
         if any(not each.first_hand for each in self.literature):
             notes.append("† is second-hand: taken from a work that quotes the paper.")
-        return [*notes, *(f"[{number}] {source}" for number, source in enumerate(self._sources, start=1)), *self.left_out]
+        return [
+            *notes,
+            *(f"[{number}] {source}" for number, source in enumerate(self._sources, start=1)),
+            *self.left_out,
+        ]
 
     def objects(self) -> list[dict[str, Any]]:
         """A flat object for each cell, with metrics as fractions."""
@@ -132,9 +159,22 @@ class Report:
             for column in self.summary.columns:
                 if not (cell := self.summary.cells.get((row, column))):
                     continue
-                item: dict[str, Any] = {"split": column.split, "unknowns": column.unknowns, **row._asdict(), "split_lists": column.lists}
-                item |= {"trials": cell.trials, "distinct_trials": cell.distinct, "split_trials": cell.expected, "runs": len(cell.records)}
-                item |= {key: sum(record[key] for record in cell.records) / len(cell.records) for key in ("n_known", "n_unknown")}
+                item: dict[str, Any] = {
+                    "split": column.split,
+                    "unknowns": column.unknowns,
+                    **row._asdict(),
+                    "split_lists": column.lists,
+                }
+                item |= {
+                    "trials": cell.trials,
+                    "distinct_trials": cell.distinct,
+                    "split_trials": cell.expected,
+                    "runs": len(cell.records),
+                }
+                item |= {
+                    key: sum(record[key] for record in cell.records) / len(cell.records)
+                    for key in ("n_known", "n_unknown")
+                }
                 for metric in self.metrics or HEADINGS:
                     item |= _flat(metric, cell.estimate(metric, True), spread=metric in METRICS)
                     if self.baseline and metric in METRICS:
@@ -142,8 +182,16 @@ class Report:
                         item |= _flat(f"{metric}_difference", difference) | {f"{metric}_pairs": pairs}
                 objects.append(item)
         for each in self.literature:
-            names = {"split": each.column.split, "unknowns": each.column.unknowns, "method": each.method, "backbone": each.backbone}
-            objects.append(names | {"recipe": "published", each.metric: each.value, "source": each.source, "first_hand": each.first_hand})
+            names = {
+                "split": each.column.split,
+                "unknowns": each.column.unknowns,
+                "method": each.method,
+                "backbone": each.backbone,
+            }
+            objects.append(
+                names
+                | {"recipe": "published", each.metric: each.value, "source": each.source, "first_hand": each.first_hand}
+            )
         return objects
 
 
@@ -168,4 +216,8 @@ def _cost(metric: str, value: float) -> str:
     if metric == "train_seconds":
         return f"{value:.1f} s" if value < 100 else f"{value:,.0f} s"
     power = min(6, (len(f"{value:.0f}") - 1) // 3)
-    return f"{value / 1000**power:.3g} {' kMGTPE'[power]}".strip() if value / 1000**power < 999.5 else f"1 {' kMGTPEZ'[power + 1]}"
+    return (
+        f"{value / 1000**power:.3g} {' kMGTPE'[power]}".strip()
+        if value / 1000**power < 999.5
+        else f"1 {' kMGTPEZ'[power + 1]}"
+    )

@@ -102,7 +102,7 @@ class Scorer:
         return chunk_rows(outputs, "features" in self.needs)
 
     @torch.no_grad()
-    def apply(self, outputs: Outputs, device: torch.device, *, ranking: bool = True) -> Scored:
+    def apply(self, outputs: Outputs, device: torch.device, *, ranking: bool = True, decide: bool = True) -> Scored:
         """Score every sample, in chunks."""
         parts, size = [], self.rows(outputs)
         for first in range(0, len(outputs), size):
@@ -110,11 +110,15 @@ class Scorer:
             wanted = "features" in self.needs and outputs.features is not None
             features = tensor(outputs.features[first : first + size], device) if wanted else logits[:, :0]  # type: ignore[index]
             scores = self.ranking(logits, features) if ranking else self.score(logits, features)
-            parts.append((scores, self.predict(logits), self.decide(logits, features)))
-        scores, predictions, decisions = (None if each[0] is None else torch.cat(each).cpu().numpy() for each in zip(*parts, strict=True))
+            parts.append((scores, self.predict(logits), self.decide(logits, features) if decide else None))
+        scores, predictions, decisions = (
+            None if each[0] is None else torch.cat(each).cpu().numpy() for each in zip(*parts, strict=True)
+        )
         assert scores is not None and predictions is not None
         if not np.isfinite(scores).all():
-            raise NotApplicableError(f"{self.name} gave a NaN or infinite score for sample {np.isfinite(scores).argmin()}: it does not suit these outputs.")
+            raise NotApplicableError(
+                f"{self.name} gave a NaN or infinite score for sample {np.isfinite(scores).argmin()}: it does not suit these outputs."
+            )
         return Scored(scores, predictions, decisions)
 
 

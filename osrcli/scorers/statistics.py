@@ -41,23 +41,39 @@ class Statistics:
         assert outputs.labels is not None
         self.outputs, self.device, self.classes = outputs, device, outputs.logits.shape[1]
         self.labels = tensor(outputs.labels, device, torch.int64)
+        self._shared: dict[str, Tensor] = {}
+
+    def shared(self, name: str, compute: Callable[[], Tensor]) -> Tensor:
+        """Something that several scorers derive from these statistics, computed once."""
+        if name not in self._shared:
+            self._shared[name] = compute()
+        return self._shared[name]
 
     @property
     def features(self) -> NDArray[Any]:
         assert self.outputs.features is not None
         return self.outputs.features
 
-    def chunks(self, array: NDArray[Any], dtype: torch.dtype = torch.float64, rows: int = 0) -> Iterator[tuple[slice, Tensor]]:
+    def chunks(
+        self, array: NDArray[Any], dtype: torch.dtype = torch.float64, rows: int = 0
+    ) -> Iterator[tuple[slice, Tensor]]:
         size = max(rows, CHUNK_VALUES // array.shape[1], 1)
         for first in range(0, len(array), size):
             yield slice(first, first + size), tensor(array[first : first + size], self.device, dtype)
 
-    def each(self, function: Callable[[Tensor, Tensor, Tensor], Tensor], *, features: bool = True) -> Iterator[tuple[slice, Tensor]]:
+    def each(
+        self, function: Callable[[Tensor, Tensor, Tensor], Tensor], *, features: bool = True
+    ) -> Iterator[tuple[slice, Tensor]]:
         """`function(logits, features, labels)` of each chunk, with its rows."""
         size = chunk_rows(self.outputs, features)
         for rows in (slice(first, first + size) for first in range(0, len(self.labels), size)):
             logits = tensor(self.outputs.logits[rows], self.device)
-            yield rows, function(logits, tensor(self.features[rows], self.device) if features else logits[:, :0], self.labels[rows])
+            yield (
+                rows,
+                function(
+                    logits, tensor(self.features[rows], self.device) if features else logits[:, :0], self.labels[rows]
+                ),
+            )
 
     def map(self, function: Callable[[Tensor, Tensor, Tensor], Tensor], *, features: bool = True) -> Tensor:
         return torch.cat([values for _, values in self.each(function, features=features)])
@@ -66,13 +82,18 @@ class Statistics:
     def counts(self) -> Tensor:
         counts = self.labels.bincount(minlength=self.classes)
         if not counts.all():
-            raise NotApplicableError(f"The training outputs have no sample of class {some((counts == 0).nonzero()[:, 0].tolist())}.")
+            raise NotApplicableError(
+                f"The training outputs have no sample of class {some((counts == 0).nonzero()[:, 0].tolist())}."
+            )
         return counts
 
     @cached_property
     def top(self) -> tuple[Tensor, Tensor]:
         """The largest logit of each sample, and its class."""
-        values, classes = zip(*(logits.max(1) for _, logits in self.chunks(self.outputs.logits, view(self.outputs.logits).dtype)), strict=True)
+        values, classes = zip(
+            *(logits.max(1) for _, logits in self.chunks(self.outputs.logits, view(self.outputs.logits).dtype)),
+            strict=True,
+        )
         return torch.cat(values).double(), torch.cat(classes)
 
     @cached_property
@@ -81,7 +102,9 @@ class Statistics:
         correct = self.top[1] == self.labels
         hopeless = (self.labels[correct].bincount(minlength=self.classes) == 0) & (self.counts > 0)
         if hopeless.any():
-            warn(f"No training image of class {some(hopeless.nonzero()[:, 0].tolist())} is classified correctly, so all of them are used.")
+            warn(
+                f"No training image of class {some(hopeless.nonzero()[:, 0].tolist())} is classified correctly, so all of them are used."
+            )
         return correct | hopeless[self.labels]
 
     def class_sums(self, chunks: Iterator[tuple[slice, Tensor]], groups: Tensor) -> Tensor:
@@ -104,7 +127,10 @@ class Statistics:
 
     def correct_mean(self, function: Callable[[Tensor, Tensor, Tensor], Tensor], *, features: bool = True) -> Tensor:
         """The mean [K, D] of a function over each class's correct samples."""
-        return self.class_sums(self.each(function, features=features), self.groups)[: self.classes] / self.correct_counts[:, None]
+        return (
+            self.class_sums(self.each(function, features=features), self.groups)[: self.classes]
+            / self.correct_counts[:, None]
+        )
 
     @cached_property
     def _feature_sums(self) -> Tensor:
@@ -121,6 +147,12 @@ class Statistics:
     @cached_property
     def correct_means(self) -> Tensor:
         return self._feature_sums[0] / self.correct_counts[:, None]
+
+    @cached_property
+    def unit_means(self) -> Tensor:
+        """The mean [K, D] of each class's features after scaling each to length 1."""
+        units = ((rows, torch.nn.functional.normalize(features)) for rows, features in self.chunks(self.features))
+        return self.class_sums(units, self.labels)[: self.classes] / self.counts[:, None]
 
     def scatter(self, centred: Callable[[slice, Tensor], Tensor]) -> Tensor:
         """The mean outer product [D, D] of `centred(rows, features)`."""
@@ -165,7 +197,9 @@ class Statistics:
                 below += np.count_nonzero(chunk < low)
                 up_to_low += chunk.size - np.count_nonzero(above)
                 up_to_high += np.count_nonzero(chunk <= high)
-                inside.append(chunk.compress(above & (chunk < high)))  # ties with the ends, such as zeros, are only counted
+                inside.append(
+                    chunk.compress(above & (chunk < high))
+                )  # ties with the ends, such as zeros, are only counted
             ranks = math.floor(position), math.ceil(position)
             if below <= ranks[0] and ranks[1] < up_to_high:
                 break

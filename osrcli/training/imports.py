@@ -20,14 +20,20 @@ from osrcli.training.train import new_config
 VAZE_TRIALS = {"d70ecf22bd42a5501e715e40": "0", "fdc69e26cf5a97c2bf7d8e8f": "1"}
 
 
-def import_weights(split: Split, weights: Path | None, overrides: Mapping[str, Any], name: str, data: Path, runs: Path) -> Run:
+def import_weights(
+    split: Split, weights: Path | None, overrides: Mapping[str, Any], name: str, data: Path, runs: Path
+) -> Run:
     """A run from a checkpoint, or with no `weights` from a timm model's own pretrained classifier."""
     if len({trial.known for trial in split.trials.values()}) > 1:
         raise OsrError(f"Weights belong to one trial's known classes. Name the trial, such as {split.name}/0.")
     first = split.each()[0]
     known, own_preprocessing = first.trial.known, overrides["backbone"].startswith("timm:") and weights is None
     recipe = resolve(first, "frozen" if own_preprocessing else _recipe_of(first, overrides["backbone"]), overrides)
-    kept = {key: value for key, value in recipe.settings.flat().items() if key in (*PREPROCESSING, "method", "backbone", *overrides)}
+    kept = {
+        key: value
+        for key, value in recipe.settings.flat().items()
+        if key in (*PREPROCESSING, "method", "backbone", *overrides)
+    }
     options = recipe.settings.options
     recipe = replace(recipe, name=name, settings=recipe.settings.parse(kept, options))
     model = build_model(recipe.settings, len(known))
@@ -40,7 +46,11 @@ def import_weights(split: Split, weights: Path | None, overrides: Mapping[str, A
         _check_vaze_trial(weights, source, known)
     run = Run.named(runs, first, "imported", short_hash(known, source, name, recipe.settings.identity()))
     with run.locked():
-        more = {"data": os.path.abspath(data), "pretraining": pretraining, "source": weights.name if weights else source}
+        more = {
+            "data": os.path.abspath(data),
+            "pretraining": pretraining,
+            "source": weights.name if weights else source,
+        }
         run.write_config(new_config("weights", first, recipe, model, **more))
         for each in split.each():
             run.attach(each)
@@ -61,4 +71,6 @@ def _check_vaze_trial(weights: Path, content: str, known: tuple[str, ...]) -> No
     named = re.fullmatch(r"tinyimagenet_([0-4])\.pth", weights.name)
     trial = VAZE_TRIALS.get(content) or (named and named[1])
     if trial and find_split(f"tiny-imagenet/{trial}").trial.known != known:
-        raise OsrError(f"{weights} was trained on the known classes of tiny-imagenet/{trial}. Import it for that trial.")
+        raise OsrError(
+            f"{weights} was trained on the known classes of tiny-imagenet/{trial}. Import it for that trial."
+        )

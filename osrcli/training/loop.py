@@ -48,7 +48,9 @@ class Trainer:
             return step(to_input(batch, self.settings.channels), labels, self.optimizers.update).detach()
 
         small = self.settings.side <= GRAPH_MAX_SIDE or self.settings.frozen
-        graphs = self.device.type == "cuda" and small and self.model.capturable and self.model.precision != torch.float16
+        graphs = (
+            self.device.type == "cuda" and small and self.model.capturable and self.model.precision != torch.float16
+        )
         return Graphed(bound) if graphs else bound
 
     def fit(self, checkpoint: Path | None = None, title: str = "training") -> list[dict[str, float]]:
@@ -88,7 +90,11 @@ class Trainer:
                     advance(1)
                 if not total.isfinite():
                     raise self._diverged(epoch)
-        row = {"epoch": epoch + 1, "rate": self.settings.lr * rate_factor(self.settings, self.epochs, epoch), "loss": total.item() / steps}
+        row = {
+            "epoch": epoch + 1,
+            "rate": self.settings.lr * rate_factor(self.settings, self.epochs, epoch),
+            "loss": total.item() / steps,
+        }
         if self.settings.keep == "best":
             row["held_out_accuracy"] = self._held_out_accuracy()
             if all(row["held_out_accuracy"] > earlier["held_out_accuracy"] for earlier in self.log):
@@ -100,7 +106,11 @@ class Trainer:
         s, count = self.settings, len(self.images)
         order = rng.permutation(count)[: self.batches * self.batch_size]
         # Alternating shows each image both ways in any two epochs, which short runs learn more from than chance.
-        coins = np.random.default_rng(s.seed).integers(0, 2, count) + epoch if s.flip == "alternate" else rng.integers(0, 2, count)
+        coins = (
+            np.random.default_rng(s.seed).integers(0, 2, count) + epoch
+            if s.flip == "alternate"
+            else rng.integers(0, 2, count)
+        )
         mirrored = (coins % 2 == 1) & (s.flip != "none")
         size = self.batch_size * max(1, CHUNK_PIXELS[self.device.type] // (s.side**2 * self.batch_size))
         for first, images in zip(range(0, len(order), size), self.images.chunks(order, size), strict=True):

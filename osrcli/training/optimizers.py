@@ -50,7 +50,9 @@ class Optimizers:
         self.named = {"classifier": self._from_recipe(model, self.parameters["classifier"])}
         for name, arguments in model.side_optimizers().items():
             self.named[name] = [self._adam(torch.optim.Adam, self.parameters[name], **arguments)]
-        self.scheduled = [(group, float(group["lr"])) for each in self.named["classifier"] for group in each.param_groups]
+        self.scheduled = [
+            (group, float(group["lr"])) for each in self.named["classifier"] for group in each.param_groups
+        ]
         if device.type == "cuda":  # a captured step reads its rate from device memory
             for group, rate in self.scheduled:
                 group["lr"] = torch.tensor(rate, device=device)
@@ -73,7 +75,11 @@ class Optimizers:
         if s.optimizer == "sgd":
             return [torch.optim.SGD(groups, momentum=s.momentum, weight_decay=s.weight_decay, fused=True)]
         if s.optimizer == "adam":
-            return [self._adam(torch.optim.Adam, groups, betas=(s.momentum, 0.999), eps=s.adam_eps, weight_decay=s.weight_decay)]
+            return [
+                self._adam(
+                    torch.optim.Adam, groups, betas=(s.momentum, 0.999), eps=s.adam_eps, weight_decay=s.weight_decay
+                )
+            ]
         adam = self._adam(torch.optim.AdamW, groups, betas=(0.85, 0.99), weight_decay=s.weight_decay)
         dtype = torch.bfloat16 if model.precision == torch.bfloat16 else torch.float32
         return [adam, Muon([p for p in parameters if p in filters], s.lr, s.momentum, dtype)] if filters else [adam]

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
+from osrcli.catalog import SCORERS
 from osrcli.data.images import ImageSet, is_own, training_digest, training_images
 from osrcli.device import describe
 from osrcli.errors import OsrError
@@ -35,11 +36,14 @@ def new_config(origin: str, split: Split, recipe: Recipe, model: Method, **more:
     return {
         "origin": origin,
         "recipe": recipe.name,
+        "recipe_file": recipe.file,
         "changes": recipe.changes,
         "setup": short_hash(origin, setup, more.get("start")),
         "dataset": split.dataset.name,
         "known": list(split.trial.known),
-        "parameters": sum(parameter.numel() for part in (model.backbone, model.head) for parameter in part.parameters()),
+        "parameters": sum(
+            parameter.numel() for part in (model.backbone, model.head) for parameter in part.parameters()
+        ),
         **more,
         "settings": recipe.settings.flat(),
         "versions": {"osr": version("osrcli"), "torch": str(torch.__version__), "python": platform.python_version()},
@@ -53,16 +57,38 @@ class Job:
     split: Split
     recipe: Recipe
 
+    @property
+    def facts(self) -> dict[str, Any]:
+        s = self.recipe.settings
+        start = s.weights or "pretrained" * s.pretrained
+        return {
+            "split": self.split.address,
+            "method": s.method,
+            "backbone": s.backbone,
+            "recipe": self.recipe.name,
+            "start": start,
+            "changes": self.recipe.changes,
+            "seed": s.seed,
+        }
+
+    @property
+    def title(self) -> str:
+        return " ".join(f"seed={value}" if key == "seed" else value for key, value in self.facts.items() if value != "")
+
     def check(self) -> Method:
         """Refuse what cannot work, before any slow step. Returns the fresh model."""
         s, dataset = self.recipe.settings, self.split.dataset.name
-        if dataset == "imagenet" and self.recipe.name == "paper":
-            raise OsrError(f"The ImageNet benchmark uses a ready classifier: osr import {self.split.name} --backbone timm:resnet50")
-        if dataset in SSB and self.recipe.name == "paper" and not (s.weights or s.pretrained):
+        if dataset == "imagenet" and self.recipe.name.startswith("paper"):
+            raise OsrError(
+                f"The ImageNet benchmark uses a ready classifier: osr import {self.split.name} --backbone timm:resnet50"
+            )
+        if dataset in SSB and self.recipe.name.startswith("paper") and not (s.weights or s.pretrained):
             raise OsrError(
                 "Vaze's recipe starts from MoCo v2 weights trained on Places (github.com/nanxuanzhao/Good_transfer). Give "
                 "them with --set weights=FILE. --set pretrained=true starts from ImageNet, which is another setting."
             )
+        if s.scorer:
+            SCORERS.check(s.scorer)
         if s.weights and not Path(s.weights).is_file():
             raise OsrError(f"There is no weights file {s.weights}.")
         if s.frozen and not (s.weights or s.pretrained):

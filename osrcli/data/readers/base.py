@@ -1,9 +1,6 @@
 """What a reader provides, how its files are found, and downloading."""
 
-import contextlib
 import os
-import socket
-import sys
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +12,7 @@ from numpy.typing import NDArray
 
 from osrcli.data.decode import Pixels
 from osrcli.errors import OsrError
+from osrcli.files import bounded_download
 from osrcli.terminal import say
 
 Items = list[str] | Pixels  # paths, or an array [N, H, W, C]
@@ -37,7 +35,11 @@ def locate(data: Path, homes: Iterable[str], *names: str) -> Path:
     data = Path(os.path.abspath(data))
     for home in homes:
         parts = Path(home).parts
-        inside = [parts[n:] for n in range(1, len(parts) + 1) if [p.lower() for p in data.parts[-n:]] == [p.lower() for p in parts[:n]]]
+        inside = [
+            parts[n:]
+            for n in range(1, len(parts) + 1)
+            if [p.lower() for p in data.parts[-n:]] == [p.lower() for p in parts[:n]]
+        ]
         for below in (parts, *inside):
             for name in names:
                 path = data.joinpath(*below, name)
@@ -71,16 +73,14 @@ def download(reader: Reader, name: str, data: Path, part: str) -> None:
 
     say(f"Downloading {name} to {data}")
     data.mkdir(parents=True, exist_ok=True)
-    timeout = socket.getdefaulttimeout()
-    with tempfile.TemporaryDirectory(dir=data, prefix=".download-") as folder, contextlib.redirect_stdout(sys.stderr):
+    with tempfile.TemporaryDirectory(dir=data, prefix=".download-") as folder, bounded_download():
         try:
-            socket.setdefaulttimeout(20)
             getattr(datasets, reader.torchvision)(folder, download=True, **reader.arguments.get(part, {}))
         except Exception as error:  # torchvision raises many kinds: no network, a wrong checksum, a bad archive
             reason = str(error).strip().partition("\n")[0].rstrip(":")
-            raise OsrError(f"{name} is not in {data}, and its download failed ({reason}). {advice(reader, name, data, part)}") from None
-        finally:
-            socket.setdefaulttimeout(timeout)
+            raise OsrError(
+                f"{name} is not in {data}, and its download failed ({reason}). {advice(reader, name, data, part)}"
+            ) from None
         for file in [path for path in Path(folder).rglob("*") if path.is_file()]:
             if not (target := data / file.relative_to(folder)).exists():
                 target.parent.mkdir(parents=True, exist_ok=True)

@@ -45,4 +45,6 @@ def _cifar(name: str, folder: str, files: dict[str, list[str]], key: str, archiv
 
 _BATCHES = {"train": [f"data_batch_{n}" for n in range(1, 6)], "test": ["test_batch"]}
 CIFAR10 = _cifar("cifar10", "cifar-10-batches-py", _BATCHES, "labels", "cifar-10-python.tar.gz")
-CIFAR100 = _cifar("cifar100", "cifar-100-python", {"train": ["train"], "test": ["test"]}, "fine_labels", "cifar-100-python.tar.gz")
+CIFAR100 = _cifar(
+    "cifar100", "cifar-100-python", {"train": ["train"], "test": ["test"]}, "fine_labels", "cifar-100-python.tar.gz"
+)

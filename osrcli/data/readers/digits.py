@@ -68,4 +68,6 @@ EMNIST_LETTERS = Reader(
     "EMNIST",
     {part: {"split": "letters"} for part in ("train", "test")},
 )
-SVHN = Reader(_svhn, NUMERALS, "train_32x32.mat and test_32x32.mat", "SVHN", {part: {"split": part} for part in ("train", "test")})
+SVHN = Reader(
+    _svhn, NUMERALS, "train_32x32.mat and test_32x32.mat", "SVHN", {part: {"split": part} for part in ("train", "test")}
+)

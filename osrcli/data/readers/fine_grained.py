@@ -52,7 +52,8 @@ def _aircraft(data: Path, part: str) -> Listing:
 def aircraft_lineage(data: Path) -> dict[str, tuple[str, str]]:
     """Each variant's manufacturer and family."""
     variant, family, maker = (
-        dict(lines(locate(data, AIRCRAFT_HOMES, f"images_{level}_trainval.txt"))) for level in ("variant", "family", "manufacturer")
+        dict(lines(locate(data, AIRCRAFT_HOMES, f"images_{level}_trainval.txt")))
+        for level in ("variant", "family", "manufacturer")
     )
     return {name: (maker[image], family[image]) for image, name in variant.items()}
 

@@ -14,11 +14,15 @@ from osrcli.terminal import warn
 
 
 def _tiny(data: Path, part: str) -> Listing:
-    folder = locate(data, ("tiny-imagenet-200", "tiny-imagenet/tiny-imagenet-200", "."), "train/" if part == "train" else "val/")
+    folder = locate(
+        data, ("tiny-imagenet-200", "tiny-imagenet/tiny-imagenet-200", "."), "train/" if part == "train" else "val/"
+    )
     for candidate in (folder, folder / "images"):  # other projects' scripts leave val sorted into class folders
         if candidate.is_dir() and set(listing := ClassFolders(candidate)) & set(class_list("tiny-imagenet")):
             return listing
-    return files_by_class((rest.split()[0], folder / "images" / file) for file, rest in lines(folder / "val_annotations.txt"))
+    return files_by_class(
+        (rest.split()[0], folder / "images" / file) for file, rest in lines(folder / "val_annotations.txt")
+    )
 
 
 def _imagenet(data: Path, part: str) -> Listing:
@@ -32,7 +36,9 @@ def _imagenet(data: Path, part: str) -> Listing:
 
             rows = read_table(solution, ("imageid", "predictionstring")).to_numpy()
             return files_by_class((boxes.split()[0], folder / f"{image}.JPEG") for image, boxes in rows)
-    raise OsrError(f"{folder} has no class folders. Put Kaggle's LOC_val_solution.csv beside it, or use val/<wnid>/ folders.")
+    raise OsrError(
+        f"{folder} has no class folders. Put Kaggle's LOC_val_solution.csv beside it, or use val/<wnid>/ folders."
+    )
 
 
 @cache
@@ -47,7 +53,9 @@ class _Validation21k(ClassFolders):
         files, named = super().__getitem__(name), set(_ssb_files().get(name, ()))
         chosen = [file for file in files if os.path.basename(file) in named]
         if len(chosen) < len(named):
-            warn("Some ImageNet-21K classes lack the images that the Semantic Shift Benchmark names. Results will differ from published ones.")
+            warn(
+                "Some ImageNet-21K classes lack the images that the Semantic Shift Benchmark names. Results will differ from published ones."
+            )
             return files
         return chosen or files
 
@@ -62,6 +70,12 @@ def _imagenet21k(data: Path, part: str) -> Listing:
         return _Validation21k(locate(data, homes, "val/"))
 
 
-TINY_IMAGENET = Reader(_tiny, class_list("tiny-imagenet"), "the folder tiny-imagenet-200 from http://cs231n.stanford.edu/tiny-imagenet-200.zip")
-IMAGENET = Reader(_imagenet, class_list("imagenet"), "imagenet/val/<wnid>/ and, to train or fit a scorer, imagenet/train/<wnid>/")
+TINY_IMAGENET = Reader(
+    _tiny,
+    class_list("tiny-imagenet"),
+    "the folder tiny-imagenet-200 from http://cs231n.stanford.edu/tiny-imagenet-200.zip",
+)
+IMAGENET = Reader(
+    _imagenet, class_list("imagenet"), "imagenet/val/<wnid>/ and, to train or fit a scorer, imagenet/train/<wnid>/"
+)
 IMAGENET_21K = Reader(_imagenet21k, class_list("imagenet21k"), "imagenet21k_resized/imagenet21k_val/<wnid>/")

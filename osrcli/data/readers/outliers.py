@@ -41,7 +41,11 @@ def _characters(folder: Path, *, raw: bool = False) -> Listing:
     alphabets: dict[str, list[Pixels]] = {}
     for index in np.sort(np.random.default_rng(0).permutation(len(files))[:COUNT]):
         image = open_image(files[index]).convert("L")
-        image = image.resize((28, 28), Image.Resampling.NEAREST) if raw else ImageOps.invert(image).resize((28, 28), Image.Resampling.BILINEAR)
+        image = (
+            image.resize((28, 28), Image.Resampling.NEAREST)
+            if raw
+            else ImageOps.invert(image).resize((28, 28), Image.Resampling.BILINEAR)
+        )
         alphabets.setdefault(Path(files[index]).relative_to(folder).parts[0], []).append(np.asarray(image)[..., None])
     return {name: np.stack(images) for name, images in alphabets.items()}
 
@@ -74,7 +78,9 @@ NOISE = Reader(_test_only(lambda _data: {"noise": _noise((COUNT, 28, 28, 1), 0)}
 MNIST_NOISE = Reader(_test_only(_mnist_noise), (), MNIST.expects, "MNIST")
 OMNIGLOT = _omniglot(raw=False)
 OMNIGLOT_RAW = _omniglot(raw=True)
-OMNIGLOT_SUBSET = Reader(_test_only(lambda data: _characters(locate(data, ("omniglot",), "./"))), (), "omniglot/<alphabet>/<character>/")
+OMNIGLOT_SUBSET = Reader(
+    _test_only(lambda data: _characters(locate(data, ("omniglot",), "./"))), (), "omniglot/<alphabet>/<character>/"
+)
 IMAGENET_CROP = _odin("imagenet-crop", "Imagenet_crop", "Imagenet/test")
 IMAGENET_RESIZE = _odin("imagenet-resize", "Imagenet_resize")
 LSUN_CROP = _odin("lsun-crop", "LSUN_crop", "LSUN/test")

@@ -31,3 +31,11 @@
   set: {flip: none}
 - when: {dataset: digits}
   set: {side: 16, shift: 1, batch_size: 64, min_steps: 0, epochs: 10}
+
+- when: {method: arpl-cs}
+  set: {gan_width: 16}
+# Triple-Sigmoid's logits must reach the hundreds, so its head moves 100 times as fast and decays as slowly.
+- when: {method: triple-sigmoid}
+  set: {head_lr: 0.3, weight_decay: 0.03}
+- when: {method: triple-sigmoid, dataset: [mnist, digits]}
+  set: {delta: 1.5}

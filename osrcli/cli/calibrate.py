@@ -1,0 +1,39 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from osrcli.cli.options import RUNS, Device, Json, RunData, RunName, Runs, ScorerSets, emit, pairs, suggest
+
+
+def command(
+    run: RunName,
+    images: Annotated[
+        Path | None, Option(metavar="DIR", help="New images of the known classes. [default: those the run held out]")
+    ] = None,
+    accept: Annotated[float, Option(help="The share of known images to accept.")] = 0.95,
+    scorer: Annotated[str | None, Option(help="See `osr list scorers`. [default: the run's own]")] = None,
+    set_: ScorerSets = None,
+    json: Json = False,
+    device: Device = "auto",
+    data: RunData = None,
+    runs: Runs = RUNS,
+) -> None:
+    """Set the threshold between known and unknown, and store it with the run."""
+    from osrcli.reporting.formats import as_json, as_terminal
+    from osrcli.runs import find_run
+
+    folder = find_run(run, runs)
+    from osrcli.api import load_run
+
+    found = load_run(folder.path, data, device).calibrate(images, accept, scorer, pairs(set_))
+    low, high = found.likely_shares
+    facts = {
+        "run": folder.name,
+        "scorer": found.scorer,
+        "threshold": found.threshold,
+        "accept": accept,
+        "n": found.count,
+    }
+    emit(as_json(facts | {"accept_low": low, "accept_high": high}) if json else as_terminal([], [found.promise()]))
+    suggest("predict", folder.path, "IMAGE")

@@ -1,0 +1,42 @@
+"""One-vs-rest networks (Jang and Kim, arXiv 2103.10230)."""
+
+import itertools
+import math
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from osrcli.errors import OsrError
+from osrcli.methods.sigmoid import SigmoidBinary
+
+
+class OneVsRestHeads(nn.Module):
+    """K separate ReLU networks with one output each, run as batched matrix products."""
+
+    def __init__(self, classes: int, sizes: list[int]) -> None:
+        super().__init__()
+        self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
+        for inputs, outputs in itertools.pairwise([*sizes, 1]):
+            limit = math.sqrt(6 / (inputs + outputs))  # Glorot, for each head alone
+            self.weights.append(torch.empty(classes, inputs, outputs).uniform_(-limit, limit))
+            self.biases.append(torch.zeros(classes, 1, outputs))
+
+    def forward(self, features: Tensor) -> Tensor:
+        hidden = features  # [N, D], then [K, N, width]
+        for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            hidden = (hidden.relu() if depth else hidden) @ weight + bias
+        return hidden[:, :, 0].T
+
+
+class Ovrn(SigmoidBinary):
+    """Binary cross entropy on the heads' outputs. They decide together: see the scorer `collective-decision`."""
+
+    defaults: ClassVar[dict[str, Any]] = {"head_width": 128, "head_depth": 1}
+    scorer = "collective-decision"
+
+    def build_head(self) -> nn.Module:
+        width, depth = self.options["head_width"], self.options["head_depth"]
+        if width < 1 or depth < 0:
+            raise OsrError("ovrn needs head_width of at least 1 and head_depth of at least 0.")
+        return OneVsRestHeads(self.classes, [self.backbone.width, *[width] * depth])

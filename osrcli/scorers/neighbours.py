@@ -1,0 +1,96 @@
+"""Scorers that compare a feature with its nearest training features."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from osrcli.outputs import Outputs
+from osrcli.scorers.base import Scorer, unit
+from osrcli.scorers.statistics import Statistics, tensor, view
+from osrcli.terminal import warn
+
+BANK_VALUES = 2**26  # of the bank in memory at once: 256 MB in float32
+PAIRS = 2**23  # similarities at once
+GROUP = 32
+
+
+def largest(values: Tensor, k: int) -> Tensor:
+    """The k largest of each row. They lie in the k groups with the largest maxima, and maxima are cheap."""
+    groups = values.shape[1] // GROUP
+    if groups >= 4 * k:
+        grouped = values[:, : groups * GROUP].unflatten(1, (GROUP, groups))
+        best = grouped.amax(1).topk(k, sorted=False).indices[:, None].expand(-1, GROUP, -1)
+        values = torch.cat([grouped.gather(2, best).flatten(1), values[:, groups * GROUP :]], dim=1)
+    return values.topk(min(k, values.shape[1]), sorted=False).values
+
+
+def largest_products(queries: Tensor, bank: Tensor, offsets: Tensor, k: int) -> Tensor:
+    """The k largest of queries @ bank.T + offsets in each row, a block of rows at a time."""
+    blocks = [queries] if torch.compiler.is_exporting() else queries.split(max(1, PAIRS // len(bank)))
+    return torch.cat([largest(torch.addmm(offsets, block, bank.T), k) for block in blocks])
+
+
+def _warn_if_capped(scorer: Scorer, available: int) -> None:
+    if scorer.options["k"] > available:
+        warn(
+            f"{scorer.name} has only {available} training samples, so it uses k={available}, not {scorer.options['k']}."
+        )
+
+
+class Knn(Scorer):
+    """Minus the distance from the unit feature to its k-th nearest unit training feature (Sun et al., ICML 2022).
+
+    The bank stays on disk and is read in parts. Products are in float32, about the bank's centre to keep digits.
+    """
+
+    defaults: ClassVar[dict[str, Any]] = {"k": 50}
+    needs = ("features", "train")
+    saved = False
+
+    def fit(self, train: Statistics) -> dict[str, Tensor]:
+        _warn_if_capped(self, len(train.labels))
+        spread = train.features[:: -(-len(train.labels) // 1024)]
+        return {"bank": view(train.features), "centre": unit(tensor(spread, train.device)).mean(0).float()}
+
+    def rows(self, outputs: Outputs) -> int:
+        return max(1, BANK_VALUES // 4 // max(self.state["bank"].shape[1], outputs.logits.shape[1], self.options["k"]))
+
+    def score(self, logits: Tensor, features: Tensor) -> Tensor:
+        bank, centre, k = self.state["bank"], self.state["centre"], self.options["k"]
+        queries, nearest = unit(features).float() - centre, None
+        for part in bank.split(max(1, BANK_VALUES // bank.shape[1])):
+            part = unit(part.to(features.device, torch.float32)).sub_(centre)
+            found = largest_products(queries, part, torch.linalg.vector_norm(part, dim=1).square() / -2, k)
+            nearest = found if nearest is None else largest(torch.cat([nearest, found], dim=1), k)
+        assert nearest is not None
+        return -(queries.double().square().sum(1) - 2 * nearest.amin(1).double()).clamp_min(0).sqrt()
+
+
+class NnGuide(Scorer):
+    """E(l) times the mean of the k largest E(l_i) cos(f_i, f) over a bank of samples i (Park et al., ICCV 2023).
+
+    The bank is a seeded share of the training samples, at least 10 k of them. Energies are assumed positive.
+    """
+
+    defaults: ClassVar[dict[str, Any]] = {"k": 100, "share": 0.01}
+    ranges: ClassVar[dict[str, tuple[float, float]]] = {"share": (0, 1)}
+    needs = ("features", "train")
+
+    def fit(self, train: Statistics) -> dict[str, Tensor]:
+        count = len(train.labels)
+        _warn_if_capped(self, count)
+        rows = np.sort(
+            np.random.default_rng(0).permutation(count)[
+                : max(round(self.options["share"] * count), 10 * self.options["k"])
+            ]
+        )
+        energy = tensor(train.outputs.logits[rows], train.device).logsumexp(1)
+        return {"bank": unit(tensor(train.features[rows], train.device, torch.float32)) * energy[:, None].float()}
+
+    def score(self, logits: Tensor, features: Tensor) -> Tensor:
+        bank = self.state["bank"]
+        return logits.logsumexp(1) * largest_products(
+            unit(features).float(), bank, bank.new_zeros(1), self.options["k"]
+        ).double().mean(1)

@@ -1,0 +1,97 @@
+"""Scorers that reshape the features f or the head, then take the energy E of the new logits.
+
+All were made for f >= 0, after a ReLU, and can do poorly on other features.
+"""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from osrcli.scorers.base import Scorer, bias_of
+from osrcli.scorers.statistics import Statistics
+
+MAX_EXPONENT = 600.0  # exp of it, times any feature and weight, is still finite in float64
+
+
+class ByPercentile(Scorer):
+    defaults: ClassVar[dict[str, Any]] = {"percentile": 90.0}
+    ranges: ClassVar[dict[str, tuple[float, float]]] = {"percentile": (0, 100)}
+    needs: ClassVar[tuple[str, ...]] = ("features", "head")
+
+    def top(self, features: Tensor) -> Any:
+        """The entries of each row above the percentile, at least one."""
+        width = features.shape[1]
+        return features.topk(max(1, width - round(width * self.options["percentile"] / 100)), sorted=False)
+
+
+def sharpening(total: Tensor, top_total: Tensor) -> Tensor:
+    """exp(S / S_k) as a column, or 1 where S_k <= 0."""
+    return torch.where(top_total > 0, total / top_total, 0).clamp_max(MAX_EXPONENT).exp()[:, None]
+
+
+class React(ByPercentile):
+    """E(head(min(f, u))), where u is a percentile of all training feature entries (Sun et al., NeurIPS 2021)."""
+
+    needs = ("features", "head", "train")
+
+    def fit(self, train: Statistics) -> dict[str, Tensor]:
+        return {
+            "limit": torch.tensor(
+                train.percentile(self.options["percentile"]), dtype=torch.float64, device=train.device
+            )
+        }
+
+    def score(self, logits: Tensor, features: Tensor) -> Tensor:
+        return self.head(features.minimum(self.state["limit"])).logsumexp(1)
+
+
+class AshP(ByPercentile):
+    """Keep the top k entries of f, and zero the rest (Djurisic et al., ICLR 2023)."""
+
+    def kept(self, features: Tensor, top: Tensor) -> Tensor:
+        return top
+
+    def score(self, logits: Tensor, features: Tensor) -> Tensor:
+        top, index = self.top(features)
+        return self.head(torch.zeros_like(features).scatter(1, index, self.kept(features, top))).logsumexp(1)
+
+
+class AshB(AshP):
+    """Each kept entry becomes S / k, where S is the sum of f."""
+
+    def kept(self, features: Tensor, top: Tensor) -> Tensor:
+        return (features.sum(1, keepdim=True) / top.shape[1]).expand_as(top)
+
+
+class AshS(AshP):
+    """The kept entries are multiplied by exp(S / S_k), where S_k is their sum."""
+
+    def kept(self, features: Tensor, top: Tensor) -> Tensor:
+        return top * sharpening(features.sum(1), top.sum(1))
+
+
+class Scale(ByPercentile):
+    """E(head(f exp(S / S_k))) (Xu et al., ICLR 2024)."""
+
+    defaults: ClassVar[dict[str, Any]] = {"percentile": 85.0}
+
+    def score(self, logits: Tensor, features: Tensor) -> Tensor:
+        return self.head(features * sharpening(features.sum(1), self.top(features).values.sum(1))).logsumexp(1)
+
+
+class Dice(ByPercentile):
+    """E(W' f + b), where W' keeps the weights whose product with the mean feature is large (Sun and Li, ECCV 2022)."""
+
+    needs = ("features", "linear", "train")
+
+    def fit(self, train: Statistics) -> dict[str, Tensor]:
+        contribution = self.head.weight * train.mean
+        return {
+            "weight": self.head.weight
+            * (contribution > np.percentile(contribution.cpu().numpy(), self.options["percentile"]))
+        }
+
+    def score(self, logits: Tensor, features: Tensor) -> Tensor:
+        return (features @ self.state["weight"].T + bias_of(self.head)).logsumexp(1)

@@ -1,0 +1,58 @@
+"""The runs of `osr bench`: every combination of trials, recipes and settings."""
+
+import itertools
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from osrcli.errors import OsrError, unknown_name
+from osrcli.files import short_hash
+from osrcli.protocols.splits import Split
+from osrcli.training.recipes import resolve
+from osrcli.training.train import Job
+
+MAX_RUNS = 100_000
+
+
+def values_of(text: str) -> list[str]:
+    """The values in `a,b`, or the lists in `[a,b],[c,d]`."""
+    return [value.strip() for value in re.findall(r"\s*\[[^\]]*\]|[^,]+", text)] or [""]
+
+
+def combinations(swept: Mapping[str, str | Sequence[str]]) -> list[dict[str, Any]]:
+    axes = [values_of(values) if isinstance(values, str) else values for values in swept.values()]
+    if math.prod(map(len, axes)) > MAX_RUNS:
+        raise OsrError(f"The sweep has more than {MAX_RUNS:,} combinations, the limit.")
+    return [dict(zip(swept, values, strict=True)) for values in itertools.product(*axes)]
+
+
+def plan(
+    trials: Sequence[Split], recipes: Sequence[str], axes: Mapping[str, Any], swept: Mapping[str, str]
+) -> list[Job]:
+    """One job for each different run. A method's or backbone's own setting applies only to the runs that have it."""
+    jobs, used = {}, set()
+    for recipe, named, trial in itertools.product(recipes or [None], combinations(axes), trials):
+        plain = resolve(trial, recipe, named).settings
+        own = {key: text for key, text in swept.items() if key in plain.flat()}
+        if lists := [key for key, text in own.items() if isinstance(plain.flat()[key], list) and "[" not in text]:
+            own |= {key: f"[{own[key]}]" for key in lists}  # widths=32,64 is one value
+        used |= set(own)
+        for values in combinations(own):
+            job = Job(trial, resolve(trial, recipe, values | named))
+            jobs[job.title, trial.lists] = job
+    if unused := [key for key in swept if key not in used]:
+        raise unknown_name(
+            "setting", unused[0], sorted({key for job in jobs.values() for key in job.recipe.settings.flat()})
+        )
+    return list(jobs.values())
+
+
+def share(jobs: Sequence[Job], shard: str) -> list[Job]:
+    """The i-th of n shares. Jobs that train the same model fall into the same share."""
+    match = re.fullmatch(r"(\d+)/(\d+)", shard)
+    if not match or int(match[1]) >= int(match[2]):
+        raise OsrError(f"--shard takes i/n with i from 0 to n - 1, such as 0/4, not '{shard}'.")
+    keys = [short_hash(job.split.dataset.name, job.split.trial.known, job.recipe.settings.identity()) for job in jobs]
+    number = {key: index for index, key in enumerate(dict.fromkeys(keys))}
+    return [job for job, key in zip(jobs, keys, strict=True) if number[key] % int(match[2]) == int(match[1])]

@@ -1,0 +1,20 @@
+# CROSR on DHRNet, as a third party's code trains it (github.com/saketd403/CROSR). The paper's recipe is unverified.
+- set:
+    backbone: dhrnet
+    side: 32
+    crop: 0
+    epochs: 500
+    batch_size: 128
+    optimizer: sgd
+    lr: 0.05
+    weight_decay: 0.0005
+    schedule: steps
+    step_every: 30
+    step_factor: 0.5
+    brightness: 0.5
+    hue: 0.3
+    rotate: 30
+    translate_x: 0.2
+    translate_y: 0.2
+    zoom_out: 0.25
+    flip: random
