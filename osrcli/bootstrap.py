@@ -17,15 +17,15 @@ def intervals(
     """
     ordered = np.sort(scores)
     level = np.searchsorted(ordered[np.arange(1, BINS) * len(scores) // BINS], scores)
-    right, wrong, unknown = (np.bincount(level, mask, BINS) for mask in (correct, known & ~correct, ~known))
+    hits, misses, others = (np.bincount(level[mask], minlength=BINS) for mask in (correct, known & ~correct, ~known))
     rng = np.random.default_rng(0)
 
-    def shares(counts: NDArray[np.float64]) -> NDArray[np.float64]:  # row 0 is the sample itself
+    def shares(counts: NDArray[np.int64]) -> NDArray[np.float64]:  # row 0 is the sample itself
         total = int(counts.sum())
         return np.vstack([counts, rng.multinomial(total, counts / total, RESAMPLES)]) / total
 
-    right, wrong = np.hsplit(shares(np.append(right, wrong)), 2)
-    unknown = shares(unknown)
+    right, wrong = np.hsplit(shares(np.append(hits, misses)), 2)
+    unknown = shares(others)
     beaten = unknown.cumsum(1) - unknown / 2
     draws = {"accuracy": right.sum(1), "auroc": ((right + wrong) * beaten).sum(1), "oscr": (right * beaten).sum(1)}
     return {key: np.percentile(values[1:], [2.5, 97.5]) - values[0] for key, values in draws.items()}

@@ -1,6 +1,7 @@
 """Atomic writes, bounded YAML, and short content hashes."""
 
 import hashlib
+import itertools
 import json
 import os
 import socket
@@ -89,7 +90,7 @@ def _check_shape(events: Iterator[yaml.Event]) -> None:
             start, before, children = stack.pop()
             sizes[start.anchor] = count - before + 1
             keys = sorted(key for key in children[::2] if key is not None)
-            if twice := [a for a, b in zip(keys, keys[1:], strict=False) if a == b]:
+            if twice := [a for a, b in itertools.pairwise(keys) if a == b]:
                 raise ValueError(f"the key '{twice[0]}' stands twice in one place")
         if len(stack) > MAX_YAML_DEPTH or count > MAX_YAML_VALUES:
             raise ValueError(f"it passes the limit of {MAX_YAML_DEPTH} levels or {MAX_YAML_VALUES:,} values")

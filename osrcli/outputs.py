@@ -74,5 +74,6 @@ def check_arrays(arrays: Mapping[str, NDArray[Any]], values_of: Container[str] =
             if (wrong := (array < low) | (array >= classes) | (array != np.floor(array))).any():
                 unknown = ", or -1 for unknown" if low else ""
                 raise OsrError(
-                    f"{name} has {array[wrong.argmax()]} in row {wrong.argmax()}. Labels are 0 to {classes - 1}{unknown}."
+                    f"{name} has {array[wrong.argmax()]} in row {wrong.argmax()}. "
+                    f"Labels are 0 to {classes - 1}{unknown}."
                 )

@@ -99,7 +99,8 @@ class Run:
         for split in splits:
             if list(split.trial.known) != self.known:
                 raise OsrError(
-                    f"The run {self.name} was trained on other known classes than its copy of {split.address} lists. Restore that file."
+                    f"The run {self.name} was trained on other known classes than its copy of {split.address} lists. "
+                    "Restore that file."
                 )
         return splits
 

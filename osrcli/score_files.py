@@ -45,7 +45,8 @@ def score_file_metrics(path: Path, threshold: float | None = None) -> dict[str, 
             decisions = predictions if threshold is None else np.where(scores >= threshold, predictions, UNKNOWN)
         if (predictions[known] == UNKNOWN).any():
             warn(
-                "Some known samples are predicted 'unknown', so their closed-set class is not given. Accuracy and OSCR are left out."
+                "Some known samples are predicted 'unknown', so their closed-set class is not given. "
+                "Accuracy and OSCR are left out."
             )
             predictions = None
     elif threshold is not None:

@@ -32,7 +32,7 @@ def plan(
 ) -> list[Job]:
     """One job for each different run. A method's or backbone's own setting applies only to the runs that have it."""
     jobs, used = {}, set()
-    for recipe, named, trial in itertools.product(recipes or [None], combinations(axes), trials):
+    for recipe, named, trial in itertools.product(recipes or [""], combinations(axes), trials):
         plain = resolve(trial, recipe, named).settings
         own = {key: text for key, text in swept.items() if key in plain.flat()}
         if lists := [key for key, text in own.items() if isinstance(plain.flat()[key], list) and "[" not in text]:

@@ -90,7 +90,8 @@ def numbers(column: pd.Series, path: Path) -> NDArray[np.float64]:
     if not np.isfinite(values).all():
         line = column.index[np.isfinite(values).argmin()]
         raise OsrError(
-            f"{path}, line {line}: the {column.name} '{column[line]}' is not a finite number. Correct or remove the row."
+            f"{path}, line {line}: the {column.name} '{column[line]}' is not a finite number. "
+            "Correct or remove the row."
         )
     return values
 

@@ -26,7 +26,8 @@ def command(
         Option(
             "--set",
             metavar="KEY=a,b",
-            help="Values to sweep, as epochs=2,4; a list goes in brackets, as widths=[32,64]; a scorer's as knn.k=5,50.",
+            help="Values to sweep, as epochs=2,4; a list goes in brackets, as widths=[32,64]; a scorer's as "
+            "knn.k=5,50.",
         ),
     ] = None,
     average: Average = "none",
@@ -72,7 +73,8 @@ def command(
     if dry_run:
         emit(as_json([job.facts for job in jobs]) if json else "".join(f"{printable(job.title)}\n" for job in jobs))
         return
-    place, records, problems = pick_device(device), [], {}
+    place, problems = pick_device(device), {}
+    records: list[dict] = []
     for number, job in enumerate(jobs, start=1):
         say(f"[{number}/{len(jobs)}] {job.title}")
         try:
@@ -90,5 +92,6 @@ def command(
         emit(as_terminal(report.tables(), report.notes()))
     if problems:
         raise OsrError(
-            f"{len(problems)} of {len(jobs)} runs failed. The same command tries them again.\n{failures(problems, len(jobs))}"
+            f"{len(problems)} of {len(jobs)} runs failed. "
+            f"The same command tries them again.\n{failures(problems, len(jobs))}"
         )

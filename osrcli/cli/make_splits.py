@@ -23,7 +23,8 @@ def command(
     rank: Annotated[
         str | None,
         Option(
-            help="Sort unknowns into easy, medium and hard: by WordNet (total, nearest, wup), CUB's attributes, Cars' names or Aircraft's family."
+            help="Sort unknowns into easy, medium and hard: "
+            "by WordNet (total, nearest, wup), CUB's attributes, Cars' names or Aircraft's family."
         ),
     ] = None,
     out: Out = None,

@@ -11,7 +11,8 @@ def command(
         Path,
         Argument(
             metavar="FILE.csv",
-            help="Columns score (higher is more known), label (-1 or 'unknown' for unknowns) and optionally prediction.",
+            help="Columns score (higher is more known), label (-1 or 'unknown' for unknowns) and optionally "
+            "prediction.",
         ),
     ],
     threshold: Annotated[float | None, Option(help="Accept predictions whose score reaches this, for F1.")] = None,

@@ -31,7 +31,8 @@ RecipeName = Annotated[
     str | None,
     Option(
         "--recipe",
-        help="A name from `osr list recipes`, or a YAML file. [default: fast; frozen for your own images; paper for SSB]",
+        help="A name from `osr list recipes`, or a YAML file. [default: "
+        "fast; frozen for your own images; paper for SSB]",
     ),
 ]
 Sets = Annotated[

@@ -66,7 +66,10 @@ def command(
 
         ((label, each),) = Subject(lambda: selection).trial(1)
         name = Pictures(each.run, each.samples, None).name
-        note = f"For {label} of the run {each.run.name}. Choose another with the filters. To see the images: osr plot failures"
+        note = (
+            f"For {label} of the run {each.run.name}. Choose another with the filters. To see the images: "
+            "osr plot failures"
+        )
         return emit(
             writers[pick_format(format, None, list(writers))]([each.by_class(name), each.accepted_table(name)], [note]),
             out,

@@ -90,7 +90,8 @@ def read_collection(dataset: Dataset, path: Path, part: str) -> Files:
     names = {file: _relative(file, path) for files in parts.values() for each in files.values() for file in each}
     if missing := sorted(test - set(names.values())):  # renamed, a test image would be trained on
         raise OsrError(
-            f"The split's test images {some(missing, 3)} are no longer in {path}. Run osr make-splits again with --force."
+            f"The split's test images {some(missing, 3)} are no longer in {path}. "
+            "Run osr make-splits again with --force."
         )
     files = parts.get("train" if test and part == "test" else part, {})
     wanted = {
@@ -117,7 +118,7 @@ def describe_collection(path: Path, seed: int, *, final: bool = False) -> Datase
                 left_out.append(other)
     test_files = None
     if "test" not in parts and not final:
-        pictures = defaultdict(list)
+        pictures: dict[str, list[str]] = defaultdict(list)
         for content, ((part, name, _), *_) in places.items():
             pictures[name] += [content] * (part == "train")
         if few := [name for name, contents in pictures.items() if len(contents) < 2]:

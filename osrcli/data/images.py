@@ -74,7 +74,8 @@ def is_own(dataset: Dataset) -> bool:
 def own_path(dataset: Dataset, data: Path) -> Path:
     if not dataset.is_path and not (data / dataset.name).is_dir():
         raise OsrError(
-            f"{unknown_name('data set', dataset.name, DATASETS.entries)} There is no folder {data / dataset.name} either."
+            f"{unknown_name('data set', dataset.name, DATASETS.entries)} There is no folder {data / dataset.name} "
+            "either."
         )
     return Path(os.path.abspath(data / dataset.name))
 

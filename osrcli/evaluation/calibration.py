@@ -48,7 +48,8 @@ class Calibration:
         return (
             f"Threshold {self.threshold:.6g} on {self.scorer}, from {self.count:,} known images. On average it accepts "
             f"{1 - rank / (self.count + 1):.1%} of new known images like them; with this many, the true share lies "
-            f"between {low:.1%} and {high:.1%} nine times in ten. It promises nothing about how many unknowns are rejected."
+            f"between {low:.1%} and {high:.1%} nine times in ten. "
+            "It promises nothing about how many unknowns are rejected."
         )
 
 
@@ -75,7 +76,8 @@ def calibrate(
         raise OsrError("A run has one threshold. Name one scorer.")
     if run.config["origin"] == "outputs":
         raise OsrError(
-            f"{run.name} was imported from outputs and has no model. osrcli.conformal_threshold(scores) gives a threshold from your own scores."
+            f"{run.name} was imported from outputs and has no model. "
+            "osrcli.conformal_threshold(scores) gives a threshold from your own scores."
         )
     if folder is None and not run.config.get("held_out_images"):
         raise OsrError(
@@ -106,11 +108,13 @@ def calibrate_if_possible(passes: Passes) -> None:
     if count >= needed:
         found = calibrate(passes, Choice())
         say(
-            f"  {found.scorer} threshold {found.threshold:.4g} accepts {found.accept:.0%} of known images, from {count:,} held out"
+            f"  {found.scorer} threshold {found.threshold:.4g} accepts {found.accept:.0%} of known images, from "
+            f"{count:,} held out"
         )
     else:
         warn(
-            f"Only {count} images were held out, and a 95% threshold needs {needed}. For one, use osr calibrate with --images DIR or a lower --accept."
+            f"Only {count} images were held out, and a 95% threshold needs {needed}. "
+            "For one, use osr calibrate with --images DIR or a lower --accept."
         )
 
 
@@ -159,11 +163,13 @@ def _check_unseen(passes: Passes, images: ImageSet) -> bool:
 
     if trained := copies(passes.trained_files()):
         raise OsrError(
-            f"{len(trained)} of these images were trained on, such as {trained[0]}. They score higher than new ones, so "
+            f"{len(trained)} of these images were trained on, such as {trained[0]}. "
+            "They score higher than new ones, so "
             "the threshold would reject too many. Remove them from the folder."
         )
     if tested := copies(passes.test_files()):
         warn(
-            f"{len(tested)} of these images are test images. osr predict will use this threshold; osr evaluate will not."
+            f"{len(tested)} of these images are test images. "
+            "osr predict will use this threshold; osr evaluate will not."
         )
     return bool(tested)

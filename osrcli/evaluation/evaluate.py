@@ -34,7 +34,8 @@ def check_options(average: str, rule: str) -> None:
 
 def evaluate(passes: Passes, choice: Choice, rule: str = "own", only: Split | None = None) -> list[Record]:
     """Score every trial that the run serves, or `only` one, and store the records."""
-    run, records = passes.run, []
+    run = passes.run
+    records: list[Record] = []
     with run.locked():
         tests = [(split, *passes.test(split)) for split in ([only] if only else run.splits())]
         if not any(len(samples.truth) for _, samples, _, _ in tests):
@@ -93,7 +94,8 @@ def _records(
     accuracy = float(correct[labels != UNKNOWN].mean())
     if run.config["origin"] == "weights" and accuracy < min(0.5, 3 / samples.known):
         warn(
-            f"{run.name} has {accuracy:.0%} accuracy. Do these weights, and their preprocessing, belong to {split.address}?"
+            f"{run.name} has {accuracy:.0%} accuracy. Do these weights, and their preprocessing, belong to "
+            f"{split.address}?"
         )
     for unknowns, classes in (samples.sets or {"none": []}).items():
         rows = samples.rows(unknowns)
@@ -113,7 +115,7 @@ def _records(
             for key, offsets in bootstrap.intervals(
                 scored.scores[rows], labels[rows] != UNKNOWN, correct[rows]
             ).items():
-                values[f"{key}_low"], values[f"{key}_high"] = np.clip(values[key] + offsets, 0, 1).tolist()
+                values[f"{key}_low"], values[f"{key}_high"] = np.clip(offsets + (values[key] or 0), 0, 1).tolist()
         yield {
             "run": run.name,
             "split": split.address,

@@ -61,7 +61,8 @@ def export(classifier: Classifier, path: Path) -> float:
         expected = classifier(torch.from_numpy(patterns))[2].numpy()
     if not np.allclose(scores, expected, rtol=TOLERANCE, atol=TOLERANCE):
         raise OsrError(
-            f"The scorer {name} cannot be exported: ONNX gives scores up to {np.abs(scores - expected).max():.2g} away. {other}"
+            f"The scorer {name} cannot be exported: ONNX gives scores up to {np.abs(scores - expected).max():.2g} "
+            f"away. {other}"
         )
     with atomic(path) as temporary:
         temporary.write_bytes(content)

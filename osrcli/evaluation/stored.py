@@ -71,13 +71,14 @@ def import_outputs(path: Path, split: Split | None, name: str, backbone: str, ru
 
 def _unpack(path: Path, folder: Path) -> dict[str, NDArray[Any]]:
     folder.mkdir()
-    arrays = {}
+    arrays: dict[str, NDArray[Any]] = {}
     try:
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())
             if size > min(MAX_BYTES, shutil.disk_usage(folder).free):
                 raise OsrError(
-                    f"it unpacks to {size / 2**30:.1f} GB, more than the free disk space or the limit of {MAX_BYTES >> 30} GB."
+                    f"it unpacks to {size / 2**30:.1f} GB, more than the free disk space or the limit of "
+                    f"{MAX_BYTES >> 30} GB."
                 )
             for member in archive.namelist():
                 name = member.removesuffix(".npy").lower()

@@ -38,7 +38,8 @@ class ArplCs(Arpl):
         super().__init__(backbone, classes, settings)
         if settings.frozen or settings.side > 64:
             raise OsrError(
-                "arpl-cs trains the backbone on generated images of at most 64 px. Use --recipe fast or paper, or --method arpl."
+                "arpl-cs trains the backbone on generated images of at most 64 px. "
+                "Use --recipe fast or paper, or --method arpl."
             )
         if self.options["gan_width"] < 2 or self.options["gan_lr"] <= 0:
             raise OsrError("arpl-cs needs gan_width of at least 2 and gan_lr above 0.")

@@ -25,7 +25,8 @@ class Crosr(Method):
         super().__init__(backbone, classes, settings)
         if len(backbone.stages) != 3 or settings.frozen:
             raise OsrError(
-                "crosr rebuilds the image from three trained stages. Use dhrnet, vgg32, or fastnet with three widths, not frozen."
+                "crosr rebuilds the image from three trained stages. "
+                "Use dhrnet, vgg32, or fastnet with three widths, not frozen."
             )
         widths = list(backbone.stages.values())
         self.narrow = nn.ModuleList(nn.Conv2d(width, LATENT, 3, padding=1) for width in widths)

@@ -64,15 +64,15 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict]:
     try:
         if path.suffix.lower() == ".safetensors":
             with safe_open(path, "pt") as file:
-                return {key: file.get_tensor(key) for key in file.keys()}, json.loads(
-                    (file.metadata() or {}).get("osr", "{}")
-                )
+                names, notes = file.keys(), file.metadata() or {}
+                return {name: file.get_tensor(name) for name in names}, json.loads(notes.get("osr", "{}"))
         state = torch.load(path, "cpu", weights_only=True)
         state = next((state[key] for key in NESTS if isinstance(state.get(key), dict)), state)
         return {key: value for key, value in state.items() if isinstance(value, Tensor)}, {}
     except Exception as error:  # both loaders raise many kinds for a damaged file
         raise OsrError(
-            f"{path} is damaged, or holds more than tensors. Weights must be a .safetensors file, or a state dict saved "
+            f"{path} is damaged, or holds more than tensors. "
+            "Weights must be a .safetensors file, or a state dict saved "
             "with torch.save(model.state_dict(), FILE)."
         ) from error
 
@@ -82,7 +82,8 @@ def load_outside(model: Method, path: Path, known: Sequence[str] | None) -> None
     tensors, about = read_tensors(path)
     if known is not None and about.get("known", list(known)) != list(known):
         raise OsrError(
-            f"{path} was trained on {some(about['known'])}, not on this trial's known classes in their order. Name its own trial."
+            f"{path} was trained on {some(about['known'])}, not on this trial's known classes in their order. "
+            "Name its own trial."
         )
     if not about:
         renamed = {model.backbone.rename(WRAPPERS.sub("", key)): tensor for key, tensor in tensors.items()}
@@ -102,7 +103,8 @@ def _load_strictly(model: Method, tensors: dict[str, Tensor], path: Path) -> Non
     tensors = {key: value for key, value in own.items() if key.endswith("num_batches_tracked")} | tensors
     if "head.weight" in own and len(head := tensors.get("head.weight", own["head.weight"])) != model.classes:
         raise OsrError(
-            f"{path} has a head for {len(head)} classes, but the split has {model.classes} known. Name the split it was trained on."
+            f"{path} has a head for {len(head)} classes, but the split has {model.classes} known. "
+            "Name the split it was trained on."
         )
     faults = {
         "lacks": [key for key in own if key not in tensors],
@@ -113,7 +115,8 @@ def _load_strictly(model: Method, tensors: dict[str, Tensor], path: Path) -> Non
     for fault, keys in faults.items():
         if keys:
             raise OsrError(
-                f"{path} does not fit {model.settings.backbone}: it {fault} {some(keys, 3)}. Check the file and --backbone."
+                f"{path} does not fit {model.settings.backbone}: it {fault} {some(keys, 3)}. "
+                "Check the file and --backbone."
             )
     model.load_state_dict(tensors)
 
@@ -130,7 +133,8 @@ def load_model(run: Run) -> Method:
     tensors, about = read_tensors(run.weights)
     if about.get("known") != run.known:
         raise OsrError(
-            f"{run.weights} was trained on other classes than the run's config.yaml names. Restore the run, or delete it."
+            f"{run.weights} was trained on other classes than the run's config.yaml names. "
+            "Restore the run, or delete it."
         )
     model = build_model(run.settings, len(run.known))
     _load_strictly(model, tensors, run.weights)

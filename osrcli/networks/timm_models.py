@@ -22,7 +22,8 @@ def _config(backbone: str) -> Any:
         raise unknown_name("timm model", name, timm.list_pretrained(name.split(".")[0] + ".*")) from None
     if config is None:
         raise OsrError(
-            f"{str(unknown_name('timm model', name, timm.list_models())).partition(' Choose')[0]} See timm.list_models()."
+            f"{str(unknown_name('timm model', name, timm.list_models())).partition(' Choose')[0]} See "
+            "timm.list_models()."
         )
     return config
 
@@ -41,7 +42,8 @@ class TimmBackbone(Backbone):
                 ]
         except (RuntimeError, AssertionError):
             raise OsrError(
-                f"{settings.backbone} cannot take {settings.side} px images. Add --set side={self.config.input_size[1]}."
+                f"{settings.backbone} cannot take {settings.side} px images. "
+                f"Add --set side={self.config.input_size[1]}."
             ) from None
 
     @classmethod
@@ -56,7 +58,7 @@ class TimmBackbone(Backbone):
         return values | {"channels": config.input_size[0], "interpolation": config.interpolation}
 
     def _create(self, **arguments: Any) -> nn.Module:
-        size = {"img_size": self.settings.side} if self.config.fixed_input_size else {}
+        size: dict[str, Any] = {"img_size": self.settings.side} if self.config.fixed_input_size else {}
         return timm.create_model(
             self.settings.backbone.removeprefix("timm:"), in_chans=self.settings.channels, **size, **arguments
         )
@@ -85,12 +87,14 @@ class TimmBackbone(Backbone):
         rows = {wnid: row for row, wnid in enumerate(ImageNetInfo(subset).label_names())} if subset else {}
         if missing := [name for name in known if name not in rows]:
             raise OsrError(
-                f"{self.settings.backbone} has no output for {some(missing)}. Known classes must be wnids of its head. To train a head, use osr train --recipe frozen."
+                f"{self.settings.backbone} has no output for {some(missing)}. "
+                "Known classes must be wnids of its head. To train a head, use osr train --recipe frozen."
             )
         classifier, head = whole.get_classifier(), nn.Linear(self.width, len(known))
         if not isinstance(classifier, nn.Linear | nn.Conv2d) or classifier.weight[0].numel() != self.width:
             raise OsrError(
-                f"The head of {self.settings.backbone} is not one linear layer. Choose another model, or use osr import --outputs."
+                f"The head of {self.settings.backbone} is not one linear layer. "
+                "Choose another model, or use osr import --outputs."
             )
         chosen = [rows[name] for name in known]
         head.load_state_dict(

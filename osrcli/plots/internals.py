@@ -88,18 +88,33 @@ def features(subject: Subject) -> Figure:
     figure, axes = style.single(f"{each.title}, {each.model_label}", f"{kind} 1", f"{kind} 2")
     flat, pictures = (points - centre) @ axes_, Pictures(each.run, each.samples, subject.data)
     axes.scatter(
-        *flat[labels < 0].T, s=6, color="#999999", marker="x", linewidths=0.5, label="unknown", rasterized=True
+        flat[labels < 0][:, 0],
+        flat[labels < 0][:, 1],
+        s=6,
+        color="#999999",
+        marker="x",
+        linewidths=0.5,
+        label="unknown",
+        rasterized=True,
     )
     for label in range(each.samples.known):
         name = f"class {pictures.name(label)}" if label < 14 else None
         axes.scatter(
-            *flat[labels == label].T, s=6, alpha=0.7, linewidths=0, label=name, rasterized=True, **style.point(label)
+            flat[labels == label][:, 0],
+            flat[labels == label][:, 1],
+            s=6,
+            alpha=0.7,
+            linewidths=0,
+            label=name,
+            rasterized=True,
+            **style.point(label),
         )
     if isinstance(passes.head, ReciprocalPoints):
         places = (passes.head.points.cpu().numpy() - centre) @ axes_
         colours = [style.point(label)["color"] for label in range(len(places))]
         axes.scatter(
-            *places.T,
+            places[:, 0],
+            places[:, 1],
             s=110,
             c=colours,
             marker="*",

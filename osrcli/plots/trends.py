@@ -16,7 +16,8 @@ from osrcli.reporting.summary import HEADINGS, Cell
 
 def accuracy(subject: Subject) -> Figure:
     """Closed-set accuracy against AUROC, a point per run. The correlation is given for each benchmark and scorer."""
-    summary, groups = subject.summary, defaultdict(list)
+    summary = subject.summary
+    groups: dict[str, list[tuple[float, float]]] = defaultdict(list)
     for (row, column), cell in summary.cells.items():
         name = " · ".join(
             filter(None, (summary.heading(column), row.scorer, row.scorer_settings, row.words().get("average")))
@@ -43,7 +44,8 @@ def _trend(title: str, x_label: str, metric: str, points: Iterable[tuple[str, An
             lines[name].append((x, scale * estimate.mean, scale * (estimate.sd or 0)))
     if not any(len(each) > 1 for each in lines.values()):
         raise NotApplicableError(
-            f"This figure needs {HEADINGS[metric]} at two or more values of {x_label}, and the chosen runs do not have that."
+            f"This figure needs {HEADINGS[metric]} at two or more values of {x_label}, and the chosen runs do not "
+            "have that."
         )
     figure, axes = style.single(title, x_label, f"{HEADINGS[metric]}{' (%)' * (scale > 1)}, mean ± sd")
     for index, (name, each) in enumerate(sorted(item for item in lines.items() if len(item[1]) > 1)):

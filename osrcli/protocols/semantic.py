@@ -34,7 +34,8 @@ def rule(rank: str, dataset: str, data: Path) -> Rule:
         raise unknown_name("--rank", rank, (*WORDNET_RANKS, *OWN_RULES))
     if OWN_RULES[rank] != dataset:
         raise OsrError(
-            f"--rank {rank} is for the data set {OWN_RULES[rank]}. For classes named by wnid or synset, use --rank total."
+            f"--rank {rank} is for the data set {OWN_RULES[rank]}. "
+            "For classes named by wnid or synset, use --rank total."
         )
     if rank == "names":
         return partial(by_lineage, car_lineage)
@@ -47,7 +48,8 @@ def rule(rank: str, dataset: str, data: Path) -> Rule:
             )
     except FileNotFoundError as error:
         raise OsrError(
-            f"--rank {rank} needs the file {error.filename} of {dataset}, which is not in {data}. Name its folder with --data."
+            f"--rank {rank} needs the file {error.filename} of {dataset}, which is not in {data}. "
+            "Name its folder with --data."
         ) from None
 
 
@@ -86,7 +88,7 @@ def by_attributes(
     """CUB: rank by the highest cosine similarity of a class's attribute frequencies to a known class's."""
     _require(attributes.get, [*known, *candidates])
     left, right = (
-        np.array([attributes[name] / max(1e-12, np.linalg.norm(attributes[name])) for name in names])
+        np.array([attributes[name] / (np.linalg.norm(attributes[name]) or 1) for name in names])
         for names in (candidates, known)
     )
     distances = 1 - left @ right.T

@@ -61,7 +61,8 @@ class WordNet:
             f" Its senses are {', '.join(f'{self.name(sense)} ({sense})' for sense in senses[:8])}." if senses else ""
         )
         raise OsrError(
-            f"'{name}' does not name one WordNet noun. Use a wnid such as n02084071 or a synset such as dog.n.01.{choices}"
+            f"'{name}' does not name one WordNet noun. Use a wnid such as n02084071 or a synset such as "
+            f"dog.n.01.{choices}"
         )
 
     def _parents(self, wnid: str) -> list[str]:
@@ -143,7 +144,8 @@ def _corpus() -> Any:
     if corpus := installed():
         return corpus
     raise OsrError(
-        "WordNet is not installed and could not be downloaded. On a machine with a network run `python -m nltk.downloader "
+        "WordNet is not installed and could not be downloaded. "
+        "On a machine with a network run `python -m nltk.downloader "
         "-d nltk_data wordnet`, copy that folder here, and set NLTK_DATA to it."
     )
 

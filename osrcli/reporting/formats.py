@@ -15,23 +15,19 @@ from osrcli.terminal import printable
 GAP = 2
 LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
-
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}"
-    ,
-
-        "|": r"\textbar{}",
-        "[": "{[}",
-        "]": "{]}",
-        "*": "{*}",
-        "`": r"\textasciigrave{}",
-        "±": r"$\pm$",
-        "·": r"$\cdot$",
-        "†": r"$^\dagger$"
-    ,
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+    "`": r"\textasciigrave{}",
+    "±": r"$\pm$",
+    "·": r"$\cdot$",
+    "†": r"$^\dagger$",
 }
 
 

@@ -42,7 +42,10 @@ def _table(table: Table) -> str:
                 else f"<td{value}>{_text(entry.text)}</td>"
             )
         body.append(f"<tr>{''.join(cells)}</tr>")
-    return f'<div class="scroll"><table><caption>{_text(table.title)}</caption><thead><tr>{head}</tr></thead><tbody>{"".join(body)}</tbody></table></div>'
+    return (
+        "<div "
+        f'class="scroll"><table><caption>{_text(table.title)}</caption><thead><tr>{head}</tr></thead><tbody>{"".join(body)}</tbody></table></div>'
+    )
 
 
 def _figures(subject: Subject, *kinds: str) -> str:
@@ -73,7 +76,10 @@ def _section(report: Report, selection: Selection, column: Column) -> Iterator[s
         subject = Subject(lambda: Selection(cells[max(ranked)[1]].records, selection.runs))
         try:
             ((label, each),) = subject.trial(1)
-            yield f"<h3>Failures of {_text(label)}</h3>{_table(each.by_class(Pictures(each.run, each.samples, None).name, MAX_CLASSES))}"
+            yield (
+                "<h3>Failures of "
+                f"{_text(label)}</h3>{_table(each.by_class(Pictures(each.run, each.samples, None).name, MAX_CLASSES))}"
+            )
             yield _figures(subject, "failures")
         except OsrError as error:
             yield f'<p class="note">No failure view: {_text(error)}</p>'
@@ -143,7 +149,9 @@ def _reproduce(report: Report, selection: Selection) -> Iterator[str]:
             ]
         except (OsrError, OSError) as error:
             lines = [f"# {error}"]
-        yield f"<details><summary>{_text(summary.label(row))}</summary><pre>{'&#10;'.join(map(_text, dict.fromkeys(lines)))}</pre></details>"
+        yield (
+            f"<details><summary>{_text(summary.label(row))}</summary><pre>{'&#10;'.join(map(_text, dict.fromkeys(lines)))}</pre></details>"
+        )
 
 
 def as_html(report: Report, selection: Selection) -> str:
@@ -159,12 +167,15 @@ def as_html(report: Report, selection: Selection) -> str:
     body += [part for column in columns[:MAX_SECTIONS] for part in _section(report, selection, column)]
     if len(columns) > MAX_SECTIONS:
         body.append(
-            f'<p class="note">Figures are drawn for {MAX_SECTIONS} of {len(columns)} columns. Choose others with --split and --unknowns.</p>'
+            f'<p class="note">Figures are drawn for {MAX_SECTIONS} of {len(columns)} columns. '
+            "Choose others with --split and --unknowns.</p>"
         )
     body += ["<h2>Commands that reproduce each row</h2>", *_reproduce(report, selection)]
     content = "\n".join(body)
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        f"<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{allowed}'\">\n"
-        f"<title>osr report</title><style>{css}</style></head>\n<body>{content}\n<script>{script}</script></body></html>\n"
+        '<meta http-equiv="Content-Security-Policy" content="default-src \'none\'; img-src data:; style-src '
+        f"'unsafe-inline'; script-src 'sha256-{allowed}'\">\n"
+        "<title>osr "
+        f"report</title><style>{css}</style></head>\n<body>{content}\n<script>{script}</script></body></html>\n"
     )

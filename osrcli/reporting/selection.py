@@ -55,7 +55,8 @@ def select(folder: Path, names: Sequence[str], filters: Mapping[str, Sequence[st
         waiting += [] if found else [run.name]
     if not records:
         raise OsrError(
-            f"There are no results in {folder}. {'Run osr evaluate' if runs else 'Run osr train and osr evaluate'} first, or name another folder with --runs."
+            f"There are no results in {folder}. {'Run osr evaluate' if runs else 'Run osr train and osr evaluate'} "
+            "first, or name another folder with --runs."
         )
     if waiting:
         warn(f"{len(waiting)} run(s) have no results yet, such as {waiting[0]}.")

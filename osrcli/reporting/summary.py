@@ -172,7 +172,8 @@ class Summary:
         ]
         if len(plainest) != 1:
             raise OsrError(
-                f"--baseline {description} matches {len(matches)} rows. Give words, joined by commas, that pick one of: "
+                f"--baseline {description} matches {len(matches)} rows. "
+                "Give words, joined by commas, that pick one of: "
                 f"{some((self.label(row).replace(' · ', ',') for row in matches or self.rows), 12)}"
             )
         return plainest[0]
@@ -183,7 +184,7 @@ def _alike(records: list[Record]) -> dict[str, list[Record]]:
     setups: dict[str, list[Record]] = defaultdict(list)
     for record in records:
         setups[record["setup"]].append(record)
-    parts = {}
+    parts: dict[str, list[Record]] = {}
     for setup, members in setups.items():
         if len({(record["split"], record["seed"]) for record in members}) < len(members):
             parts |= {

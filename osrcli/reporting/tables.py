@@ -132,7 +132,8 @@ class Report:
         notes = ["Percent: mean ± sample sd (trials)."]
         if shared := self.summary.shared:
             notes.append(
-                f"Every row: {', '.join(f'{key} {word}' if key in ('backbone', 'recipe') else word for key, word in shared.items())}."
+                "Every row: "
+                f"{', '.join(f'{key} {word}' if key in ('backbone', 'recipe') else word for key, word in shared.items())}."
             )
         if any(cell.trials < cell.expected for cell in cells.values()):
             notes.append("(n/N!) marks a cell with missing trials: it is not comparable with a full one.")

@@ -109,15 +109,16 @@ class Scorer:
             logits = tensor(outputs.logits[first : first + size], device)
             wanted = "features" in self.needs and outputs.features is not None
             features = tensor(outputs.features[first : first + size], device) if wanted else logits[:, :0]  # type: ignore[index]
-            scores = self.ranking(logits, features) if ranking else self.score(logits, features)
-            parts.append((scores, self.predict(logits), self.decide(logits, features) if decide else None))
-        scores, predictions, decisions = (
+            values = self.ranking(logits, features) if ranking else self.score(logits, features)
+            parts.append((values, self.predict(logits), self.decide(logits, features) if decide else None))
+        joined: list[Any] = [
             None if each[0] is None else torch.cat(each).cpu().numpy() for each in zip(*parts, strict=True)
-        )
-        assert scores is not None and predictions is not None
+        ]
+        scores, predictions, decisions = joined
         if not np.isfinite(scores).all():
             raise NotApplicableError(
-                f"{self.name} gave a NaN or infinite score for sample {np.isfinite(scores).argmin()}: it does not suit these outputs."
+                f"{self.name} gave a NaN or infinite score for sample {np.isfinite(scores).argmin()}: "
+                "it does not suit these outputs."
             )
         return Scored(scores, predictions, decisions)
 

@@ -25,7 +25,8 @@ def input_gradient(model: Method, images: Tensor, target: Callable[[Tensor], Ten
 class Odin(ByLogOdds):
     """max softmax(l(x') / T), where x' = x + epsilon sign(gradient of log max softmax(l(x) / T)) (Liang et al., ICLR 2018).
 
-    epsilon is in pixel units of [0, 1]. The log-odds stand in for log max softmax: the sign of their gradient is the same.
+    epsilon is in pixel units of [0, 1]. The log-odds stand in for log max softmax: the sign of their gradient is the
+    same.
     """
 
     defaults: ClassVar[dict[str, Any]] = {"temperature": 1000.0, "epsilon": 0.0014}

@@ -103,7 +103,8 @@ class Statistics:
         hopeless = (self.labels[correct].bincount(minlength=self.classes) == 0) & (self.counts > 0)
         if hopeless.any():
             warn(
-                f"No training image of class {some(hopeless.nonzero()[:, 0].tolist())} is classified correctly, so all of them are used."
+                f"No training image of class {some(hopeless.nonzero()[:, 0].tolist())} is classified correctly, so "
+                "all of them are used."
             )
         return correct | hopeless[self.labels]
 
@@ -194,9 +195,9 @@ class Statistics:
             for first in range(0, len(features), size):
                 chunk = np.asarray(features[first : first + size]).ravel()
                 above = chunk > low
-                below += np.count_nonzero(chunk < low)
-                up_to_low += chunk.size - np.count_nonzero(above)
-                up_to_high += np.count_nonzero(chunk <= high)
+                below += int(np.count_nonzero(chunk < low))
+                up_to_low += chunk.size - int(np.count_nonzero(above))
+                up_to_high += int(np.count_nonzero(chunk <= high))
                 inside.append(
                     chunk.compress(above & (chunk < high))
                 )  # ties with the ends, such as zeros, are only counted

@@ -84,7 +84,8 @@ class Job:
             )
         if dataset in SSB and self.recipe.name.startswith("paper") and not (s.weights or s.pretrained):
             raise OsrError(
-                "Vaze's recipe starts from MoCo v2 weights trained on Places (github.com/nanxuanzhao/Good_transfer). Give "
+                "Vaze's recipe starts from MoCo v2 weights trained on Places (github.com/nanxuanzhao/Good_transfer). "
+                "Give "
                 "them with --set weights=FILE. --set pretrained=true starts from ImageNet, which is another setting."
             )
         if s.scorer:

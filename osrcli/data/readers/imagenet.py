@@ -54,7 +54,8 @@ class _Validation21k(ClassFolders):
         chosen = [file for file in files if os.path.basename(file) in named]
         if len(chosen) < len(named):
             warn(
-                "Some ImageNet-21K classes lack the images that the Semantic Shift Benchmark names. Results will differ from published ones."
+                "Some ImageNet-21K classes lack the images that the Semantic Shift Benchmark names. "
+                "Results will differ from published ones."
             )
             return files
         return chosen or files
