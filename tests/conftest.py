@@ -16,7 +16,13 @@ from osrcli.cli import main
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"
 QUICK = ("--set", "epochs=2", "--set", "widths=16,16,32")
-COLOURS = {"red": (200, 40, 40), "green": (40, 200, 40), "blue": (40, 40, 200), "yellow": (200, 200, 40), "grey": (120, 120, 120)}
+COLOURS = {
+    "red": (200, 40, 40),
+    "green": (40, 200, 40),
+    "blue": (40, 40, 200),
+    "yellow": (200, 200, 40),
+    "grey": (120, 120, 120),
+}
 
 
 def pytest_collection_modifyitems(items):

@@ -58,7 +58,9 @@ def test_caches_follow_images_and_weights(osr):
     osr("train", *SMALL)
     osr("evaluate", "--scorer", "mls,msp")
     before = {row["path"]: row for row in per_image(osr, "--scorer", "mls")}
-    known, unknown = (next(path for path, row in before.items() if row["true_class"] == name) for name in ("red", "grey"))
+    known, unknown = (
+        next(path for path, row in before.items() if row["true_class"] == name) for name in ("red", "grey")
+    )
     shutil.copy(known, unknown)
     assert "earlier results were dropped" in osr("evaluate", "--scorer", "mls").err
     after = {row["path"]: row for row in per_image(osr)}
@@ -101,7 +103,10 @@ def test_mirror_averaging_is_recorded_and_symmetric(osr):
 
 
 def test_odin_equals_its_definition():
-    model, images = build_model(Settings(backbone="vgg32", side=8), 3).double().eval(), torch.rand(4, 3, 8, 8).double().requires_grad_()
+    model, images = (
+        build_model(Settings(backbone="vgg32", side=8), 3).double().eval(),
+        torch.rand(4, 3, 8, 8).double().requires_grad_(),
+    )
     model.features = lambda images: model.backbone(model.normalise(images))
     (model(images)[0] / 1000).log_softmax(1).amax(1).sum().backward()
     expected = (model(images + 0.0014 * images.grad.sign())[0] / 1000).softmax(1).amax(1)
@@ -131,12 +136,16 @@ def test_a_run_with_other_classes_than_its_split_is_refused(osr):
     (copy,) = only_run().glob("splits/*.yaml")
     copy.write_text(copy.read_text().replace("'2', '4'", "'4', '2'"))
     assert "other known classes" in osr.error("evaluate")
-    assert "trained on 2, 4" in osr.error("import", "digits/1", "--backbone", "fastnet", "--weights", only_run() / "weights.safetensors")
+    assert "trained on 2, 4" in osr.error(
+        "import", "digits/1", "--backbone", "fastnet", "--weights", only_run() / "weights.safetensors"
+    )
 
 
 def vaze_state(classes=6):
     model = build_model(Settings(backbone="vgg32"), classes)
-    state = {key.replace("backbone.layers.", "").replace("head.", "fc."): value for key, value in model.state_dict().items()}
+    state = {
+        key.replace("backbone.layers.", "").replace("head.", "fc."): value for key, value in model.state_dict().items()
+    }
     return state | {"bn10.weight": torch.ones(128)}
 
 
@@ -154,7 +163,10 @@ def test_import_accepts_wrapped_checkpoints(osr):
     ("make", "message"),
     [
         (lambda: vaze_state(10), "head for 10 classes"),
-        (lambda: {key: value for key, value in vaze_state().items() if key != "conv3.weight"}, "lacks backbone.layers.conv3.weight"),
+        (
+            lambda: {key: value for key, value in vaze_state().items() if key != "conv3.weight"},
+            "lacks backbone.layers.conv3.weight",
+        ),
         (lambda: vaze_state() | {"fc.bias": torch.zeros(6)}, "extra tensors head.bias"),
         (lambda: vaze_state() | {"bn1.bias": torch.full((64,), torch.nan)}, "NaN"),
         (lambda: {"x": Payload("ran")}, "more than tensors"),
@@ -168,7 +180,14 @@ def test_wrong_weights_are_refused(osr, make, message):
 
 @pytest.mark.parametrize(("trial", "expected"), [(0, (0.851, 0.83244, 0.82999)), (1, (0.812, 0.79918, 0.79443))])
 def test_the_authors_checkpoints(osr, real_data, trial, expected):
-    arguments = ("--backbone", "vgg32", "--weights", SHARED / f"checkpoints/tinyimagenet_{trial}.pth", "--data", real_data("tiny-imagenet"))
+    arguments = (
+        "--backbone",
+        "vgg32",
+        "--weights",
+        SHARED / f"checkpoints/tinyimagenet_{trial}.pth",
+        "--data",
+        real_data("tiny-imagenet"),
+    )
     assert f"tiny-imagenet/{trial}" in osr.error("import", "tiny-imagenet/2", *arguments)
     osr("import", f"tiny-imagenet/{trial}", *arguments)
     mls, msp = osr.json("evaluate", "--scorer", "mls,msp")
@@ -188,7 +207,9 @@ def test_a_pretrained_classifier_keeps_its_own_logits(osr, monkeypatch):
     osr("make-splits", "imagenet", "--known", f"{wnids[7]},{wnids[3]}", "--unknown", wnids[9], "--out", "s.yaml")
     osr("import", "s.yaml", "--backbone", "timm:resnet10t", "--set", "side=32")
     assert osr.json("evaluate")[0]["pretraining"] == "resnet10t.c3_in1k"
-    assert "pretrained: resnet10t.c3_in1k" in " ".join(osr("report", "--format", "markdown").out.replace("\\", "").split())
+    assert "pretrained: resnet10t.c3_in1k" in " ".join(
+        osr("report", "--format", "markdown").out.replace("\\", "").split()
+    )
     model, images = load_model(Run(only_run())), torch.rand(2, 3, 32, 32)
     torch.testing.assert_close(model(images)[0], seeded("resnet10t", True).eval()(model.normalise(images))[:, [7, 3]])
 
@@ -198,9 +219,28 @@ def test_ssb_training_starts_from_supplied_weights(osr):
     for part in ("train", "test"):
         write_classes(f"data/car_data/car_data/{part}", 3, dict(zip(names, COLOURS.values(), strict=False)))
     start = timm.create_model("resnet10t").state_dict()
-    torch.save({"state_dict": {f"module.encoder_{side}.{key}": value * (side == "q") for key, value in start.items() for side in "qk"}}, "moco.pth")
+    torch.save(
+        {
+            "state_dict": {
+                f"module.encoder_{side}.{key}": value * (side == "q") for key, value in start.items() for side in "qk"
+            }
+        },
+        "moco.pth",
+    )
     osr("make-splits", "cars", "--known", ",".join(names[:2]), "--unknown", names[2])
-    osr("train", "--backbone", "timm:resnet10t", "--set", "weights=moco.pth", "--set", "side=32", "--set", "epochs=1", "--set", "lr=1e-9")
+    osr(
+        "train",
+        "--backbone",
+        "timm:resnet10t",
+        "--set",
+        "weights=moco.pth",
+        "--set",
+        "side=32",
+        "--set",
+        "epochs=1",
+        "--set",
+        "lr=1e-9",
+    )
     assert osr.json("evaluate")[0]["pretraining"] == "moco.pth"
     torch.testing.assert_close(load_model(Run(only_run())).backbone.layers.conv1[0].weight, start["conv1.0.weight"])
 
@@ -209,7 +249,13 @@ def toy_arrays():
     toy = Toy()
     labels = np.where(np.arange(80) < 40, np.arange(80) % 4, -1)
     train = {"train_logits": toy.train_logits, "train_features": toy.train, "train_labels": toy.labels}
-    return {"test_logits": toy.logits, "test_labels": labels, "test_features": toy.test, "head_weight": toy.weight, "head_bias": toy.bias} | train
+    return {
+        "test_logits": toy.logits,
+        "test_labels": labels,
+        "test_features": toy.test,
+        "head_weight": toy.weight,
+        "head_bias": toy.bias,
+    } | train
 
 
 @pytest.mark.parametrize("without", ["nothing", "train_logits"])
@@ -220,22 +266,37 @@ def test_outputs_of_any_framework_get_every_scorer(osr, without):
     records = osr.json("evaluate", "--scorer", "all")
     assert {record["scorer"] for record in records} == set(FROM_ARRAYS) - {"crosr", "triple-sigmoid"}
     for record in records:
-        assert record["auroc"] == approx(osrcli.open_set_metrics(Toy().score(record["scorer"], ranking=True), arrays["test_labels"])["auroc"])
+        assert record["auroc"] == approx(
+            osrcli.open_set_metrics(Toy().score(record["scorer"], ranking=True), arrays["test_labels"])["auroc"]
+        )
     assert "no model" in osr.error("predict", only_run(), write_image(Path("x.png")))
 
 
 def test_logits_alone_get_the_scorers_they_allow(osr):
     np.savez("model.npz", test_logits=np.float16([[2, 0], [0, 3], [1, 1]]), test_labels=[0, 1, -1])
     osr("import", "--outputs", "model.npz")
-    assert "Skipped knn. knn needs features and outputs on the training images" in osr("evaluate", "--scorer", "all").err
+    assert (
+        "Skipped knn. knn needs features and outputs on the training images" in osr("evaluate", "--scorer", "all").err
+    )
     assert [(row["method"], row["auroc"]) for row in osr.json("report", "--scorer", "mls")] == [("model", 1)]
 
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("test_logits", np.zeros(80)), ("test_features", np.zeros((79, 32))), ("train_features", np.full((600, 32), np.nan)), ("test_labels", np.full(80, 4)),
-     ("test_labels", np.zeros(80)), ("train_labels", np.full(600, -1)), ("train_labels", np.full(600, 0.5)), ("head_weight", np.zeros((32, 4))),
-     ("head_bias", np.array([Payload("ran")] * 4)), ("test_labels", np.full(80, "cat")), ("test_logit", np.zeros(1)), ("test_labels", None)],
+    [
+        ("test_logits", np.zeros(80)),
+        ("test_features", np.zeros((79, 32))),
+        ("train_features", np.full((600, 32), np.nan)),
+        ("test_labels", np.full(80, 4)),
+        ("test_labels", np.zeros(80)),
+        ("train_labels", np.full(600, -1)),
+        ("train_labels", np.full(600, 0.5)),
+        ("head_weight", np.zeros((32, 4))),
+        ("head_bias", np.array([Payload("ran")] * 4)),
+        ("test_labels", np.full(80, "cat")),
+        ("test_logit", np.zeros(1)),
+        ("test_labels", None),
+    ],
 )
 def test_bad_outputs_are_refused_by_name(osr, name, value):
     np.savez("model.npz", **{key: array for key, array in (toy_arrays() | {name: value}).items() if array is not None})

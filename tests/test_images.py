@@ -16,7 +16,9 @@ from osrcli.data.images import held_out_rows
 from osrcli.data.randaugment import OPERATIONS, apply_operation
 from osrcli.settings import Settings
 
-PHOTO = Image.fromarray(np.random.default_rng(0).integers(20, 230, (8, 8, 3), np.uint8)).resize((32, 32), Image.Resampling.BICUBIC)
+PHOTO = Image.fromarray(np.random.default_rng(0).integers(20, 230, (8, 8, 3), np.uint8)).resize(
+    (32, 32), Image.Resampling.BICUBIC
+)
 BATCH = torch.tensor(np.array(PHOTO)).permute(2, 0, 1)[None]
 
 
@@ -80,14 +82,23 @@ def test_streamed_batches_keep_order_and_drop_nothing(size):
 
 def test_clutter_is_ignored(tmp_path):
     write_classes(tmp_path, 2, {"a": (0, 0, 0), "b": (9, 9, 9)})
-    for name in ("a/._0.png", ".DS_Store", "b/Thumbs.db", ".ipynb_checkpoints/0.png", "__MACOSX/a/0.png", "a/.ipynb_checkpoints/0.png"):
+    for name in (
+        "a/._0.png",
+        ".DS_Store",
+        "b/Thumbs.db",
+        ".ipynb_checkpoints/0.png",
+        "__MACOSX/a/0.png",
+        "a/.ipynb_checkpoints/0.png",
+    ):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
     assert {name: len(files) for name, files in ClassFolders(tmp_path).items()} == {"a": 2, "b": 2}
 
 
 def affine(*matrix):
-    return lambda v: PHOTO.transform(PHOTO.size, Image.Transform.AFFINE, [v if entry is None else entry for entry in matrix])
+    return lambda v: PHOTO.transform(
+        PHOTO.size, Image.Transform.AFFINE, [v if entry is None else entry for entry in matrix]
+    )
 
 
 PILLOW = {
@@ -132,10 +143,14 @@ def test_shift_and_flip():
     assert torch.equal(moved[1], expected.flip(2))
 
 
-@pytest.mark.parametrize("key", ["rotate", "shear", "translate_x", "translate_y", "zoom_in", "zoom_out", "brightness", "hue"])
+@pytest.mark.parametrize(
+    "key", ["rotate", "shear", "translate_x", "translate_y", "zoom_in", "zoom_out", "brightness", "hue"]
+)
 def test_an_augmentation_vanishes_with_its_amount(key):
     def change(amount):
-        changed = augment(BATCH.repeat(8, 1, 1, 1), Settings(**{key: amount}), np.random.default_rng(0), np.zeros(8, bool))
+        changed = augment(
+            BATCH.repeat(8, 1, 1, 1), Settings(**{key: amount}), np.random.default_rng(0), np.zeros(8, bool)
+        )
         return (changed.float() - BATCH).abs().mean()
 
     assert change(1e-7) == 0

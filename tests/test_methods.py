@@ -49,7 +49,10 @@ def test_smoothing_must_keep_the_true_class_on_top():
         model("softmax", 6, options={"smoothing": 0.9})
 
 
-@pytest.mark.parametrize(("method", "logits", "loss"), [("rpl", [1, 4.5, 4], 2.517699), ("arpl", [-1, 5.5, 5], 1.025012), ("arpl-cs", [-1, 5.5, 5], 1.025012)])
+@pytest.mark.parametrize(
+    ("method", "logits", "loss"),
+    [("rpl", [1, 4.5, 4], 2.517699), ("arpl", [-1, 5.5, 5], 1.025012), ("arpl-cs", [-1, 5.5, 5], 1.025012)],
+)
 def test_reciprocal_points(method, logits, loss):
     network, features = model(method), torch.tensor([[1.0, 2]])
     network.head.points.data = torch.tensor([[0.0, 1], [1, -1], [-1, 0]])
@@ -63,9 +66,13 @@ def test_triple_sigmoid():
     shape = TripleSigmoid.defaults | {"delta": 1.5}
     h = torch.tensor([-1000, -500, -100, 0, 10, 50, 500, 1000, 2000], dtype=torch.float64)
     value, rest = triple_sigmoid(h, **shape)
-    assert value.tolist() == approx([0.029312, 0.268941, 0.731059, 0.817574, 0.924142, 0.998499, 1, 0.936777, 0.865], abs=1e-6)
+    assert value.tolist() == approx(
+        [0.029312, 0.268941, 0.731059, 0.817574, 0.924142, 0.998499, 1, 0.936777, 0.865], abs=1e-6
+    )
     assert (value + rest).tolist() == approx([1] * 9)
-    assert model("triple-sigmoid", options=shape).loss(torch.tensor([[10.0, -100, -1000]]), None, LABEL).item() == approx(0.473967, abs=1e-6)
+    assert model("triple-sigmoid", options=shape).loss(
+        torch.tensor([[10.0, -100, -1000]]), None, LABEL
+    ).item() == approx(0.473967, abs=1e-6)
 
 
 def test_triple_sigmoid_is_continuous_for_any_parameters():
@@ -126,7 +133,10 @@ def test_crosr_rebuilds_the_image_from_96_latents():
     assert (rebuilt.shape, bool(rebuilt.min() < 0)) == (images.shape, True)  # no ReLU on a normalised image
 
 
-@pytest.mark.parametrize(("method", "backbone", "side", "reason"), [("crosr", "lenet++", 32, "three trained stages"), ("arpl-cs", "vgg32", 224, "at most 64 px")])
+@pytest.mark.parametrize(
+    ("method", "backbone", "side", "reason"),
+    [("crosr", "lenet++", 32, "three trained stages"), ("arpl-cs", "vgg32", 224, "at most 64 px")],
+)
 def test_pairs_that_make_no_sense_are_refused(method, backbone, side, reason):
     with pytest.raises(OsrError, match=reason):
         model(method, backbone=backbone, side=side)
@@ -143,14 +153,29 @@ def test_vaze_schedule():
 @pytest.mark.parametrize(
     ("split", "method", "recipe", "expected"),
     [
-        ("tiny-imagenet/0", "softmax", "paper", {"side": 64, "optimizer": "adam", "lr": 0.01, "smoothing": 0.9, "randaugment_m": 9, "epochs": 600}),
+        (
+            "tiny-imagenet/0",
+            "softmax",
+            "paper",
+            {"side": 64, "optimizer": "adam", "lr": 0.01, "smoothing": 0.9, "randaugment_m": 9, "epochs": 600},
+        ),
         ("cifar10/0", "arpl", "paper", {"epochs": 100, "batch_size": 64, "std": [1, 1, 1], "randaugment_n": 0}),
         ("cifar10/0", "arpl", "paper-vaze", {"epochs": 600, "randaugment_m": 15}),
         ("cifar+10/0", "arpl", "paper-vaze", {"randaugment_m": 6}),
-        ("ssb-cub", "softmax", None, {"backbone": "timm:resnet50", "side": 448, "crop": 0, "randaugment_m": 30, "smoothing": 0.3}),
+        (
+            "ssb-cub",
+            "softmax",
+            None,
+            {"backbone": "timm:resnet50", "side": 448, "crop": 0, "randaugment_m": 30, "smoothing": 0.3},
+        ),
         ("ssb-aircraft", "arpl", "paper", {"randaugment_m": 18, "smoothing": 0.1}),
         ("mnist/0", "triple-sigmoid", "paper", {"backbone": "net1", "delta": 1.5, "keep": "best", "epochs": 100}),
-        ("cifar10-vs-svhn", "triple-sigmoid", "paper", {"backbone": "net2", "delta": 3.5, "batch_size": 256, "rotate": 20}),
+        (
+            "cifar10-vs-svhn",
+            "triple-sigmoid",
+            "paper",
+            {"backbone": "net2", "delta": 3.5, "batch_size": 256, "rotate": 20},
+        ),
         ("mnist/0", "ovrn", "paper", {"backbone": "ovrn-cnn", "head_width": 64, "momentum": 0.5}),
         ("mnist/0", "crosr", "paper", {"backbone": "dhrnet", "side": 32}),
     ],
@@ -163,10 +188,14 @@ def test_paper_recipes(split, method, recipe, expected):
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_every_recipe_resolves_for_every_method(recipe):
     for split in ("mnist/0", "svhn/0", "cifar10/0", "tiny-imagenet/0", "ssb-cars"):
-        assert [resolve(find_split(split), recipe, {"method": name}).settings.method for name in METHODS.own] == list(METHODS.own)
+        assert [resolve(find_split(split), recipe, {"method": name}).settings.method for name in METHODS.own] == list(
+            METHODS.own
+        )
 
 
 def test_a_recipe_of_ones_own(tmp_path):
-    Path(tmp_path / "mine.yaml").write_text("- include: fast\n- when: {dataset: digits}\n  set: {lr: 1e-2, method: doc}\n")
+    Path(tmp_path / "mine.yaml").write_text(
+        "- include: fast\n- when: {dataset: digits}\n  set: {lr: 1e-2, method: doc}\n"
+    )
     recipe = resolve(find_split("digits/0"), str(tmp_path / "mine.yaml"), {})
     assert (recipe.name, recipe.settings.lr, recipe.settings.side, recipe.settings.method) == ("mine", 0.01, 16, "doc")

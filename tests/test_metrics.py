@@ -16,8 +16,19 @@ def measure(known, unknown, wrong=()):
 
 
 def test_worked_example():
-    expected = {"accuracy": 0.75, "auroc": 0.791667, "aupr_in": 0.854167, "aupr_out": 0.755556, "oscr": 0.541667, "open_auc": 0.5,
-                "fpr95_known_positive": 0.666667, "fpr95_unknown_positive": 0.5, "dtacc": 0.75, "n_known": 4, "n_unknown": 3}
+    expected = {
+        "accuracy": 0.75,
+        "auroc": 0.791667,
+        "aupr_in": 0.854167,
+        "aupr_out": 0.755556,
+        "oscr": 0.541667,
+        "open_auc": 0.5,
+        "fpr95_known_positive": 0.666667,
+        "fpr95_unknown_positive": 0.5,
+        "dtacc": 0.75,
+        "n_known": 4,
+        "n_unknown": 3,
+    }
     found = measure([0.9, 0.8, 0.6, 0.4], [0.7, 0.4, 0.1], wrong=[0.8])
     assert {key: found[key] for key in expected} == approx(expected, abs=1e-6)
     assert found["macro_f1"] is None
@@ -26,7 +37,12 @@ def test_worked_example():
 @pytest.mark.parametrize(
     ("known", "unknown", "wrong", "expected"),
     [
-        (range(1, 21), [0] * 18 + [10.5, 15.5], [], {"fpr95_known_positive": 0.1, "fpr95_unknown_positive": 0.5, "auroc": 0.9375}),
+        (
+            range(1, 21),
+            [0] * 18 + [10.5, 15.5],
+            [],
+            {"fpr95_known_positive": 0.1, "fpr95_unknown_positive": 0.5, "auroc": 0.9375},
+        ),
         (range(1, 11), [0, 1.2, 1.7, 5], [], {"fpr95_known_positive": 0.75}),
         ([4, 2], [3, 1], [], {"oscr": 0.75}),
         ([4, 2], [3, 1], [4], {"oscr": 0.25}),
@@ -80,7 +96,13 @@ def test_f1():
 
 @pytest.mark.parametrize(
     ("scores", "labels", "message"),
-    [([1, np.nan], [0, -1], "NaN"), ([1, 2], [0, 1], "no unknown"), ([1, 2], [-1, -1], "no known"), ([1, 2], [0], "shapes"), ([1, 2], [0, -2], "class numbers")],
+    [
+        ([1, np.nan], [0, -1], "NaN"),
+        ([1, 2], [0, 1], "no unknown"),
+        ([1, 2], [-1, -1], "no known"),
+        ([1, 2], [0], "shapes"),
+        ([1, 2], [0, -2], "class numbers"),
+    ],
 )
 def test_undefined_is_an_error(scores, labels, message):
     with pytest.raises(OsrError, match=message):
@@ -88,7 +110,9 @@ def test_undefined_is_an_error(scores, labels, message):
 
 
 def test_openness():
-    assert [openness(*pair) for pair in ((6, 4), (4, 10), (4, 50), (20, 180))] == approx([0.1340, 0.3333, 0.6286, 0.5736], abs=1e-4)
+    assert [openness(*pair) for pair in ((6, 4), (4, 10), (4, 50), (20, 180))] == approx(
+        [0.1340, 0.3333, 0.6286, 0.5736], abs=1e-4
+    )
 
 
 def test_conformal_threshold():
@@ -109,7 +133,9 @@ def test_bootstrap_interval_matches_plain_resampling():
     rng = np.random.default_rng(0)
     known, unknown = rng.normal(1.5, 1, 600), rng.normal(0, 1, 400)
     mask = np.arange(1000) < 600
-    plain = [oracle.roc_auc_score(mask, np.append(rng.choice(known, 600), rng.choice(unknown, 400))) for _ in range(400)]
+    plain = [
+        oracle.roc_auc_score(mask, np.append(rng.choice(known, 600), rng.choice(unknown, 400))) for _ in range(400)
+    ]
     expected = np.percentile(plain, [2.5, 97.5]) - oracle.roc_auc_score(mask, np.append(known, unknown))
     assert intervals(np.append(known, unknown), mask, mask)["auroc"] == approx(expected, abs=0.005)
 

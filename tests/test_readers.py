@@ -37,7 +37,10 @@ def write_idx(path, array):
     path.write_bytes(gzip.compress(content) if path.suffix == ".gz" else content)
 
 
-@pytest.mark.parametrize(("name", "folder", "suffix"), [("mnist", "MNIST", ""), ("kmnist", "KMNIST", ".gz"), ("fashion-mnist", "FashionMNIST", "")])
+@pytest.mark.parametrize(
+    ("name", "folder", "suffix"),
+    [("mnist", "MNIST", ""), ("kmnist", "KMNIST", ".gz"), ("fashion-mnist", "FashionMNIST", "")],
+)
 def test_mnist_family(tmp_path, name, folder, suffix):
     images = RNG.integers(0, 256, (20, 28, 28))
     write_idx(tmp_path / folder / f"raw/t10k-images-idx3-ubyte{suffix}", images)
@@ -93,12 +96,16 @@ def test_a_cifar_pickle_cannot_run_code(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.parametrize("layout", ["val/images/{file}", "val/images/{wnid}/{file}", "val/{wnid}/{file}", "val/{wnid}/images/{file}"])
+@pytest.mark.parametrize(
+    "layout", ["val/images/{file}", "val/images/{wnid}/{file}", "val/{wnid}/{file}", "val/{wnid}/images/{file}"]
+)
 def test_tiny_imagenet(tmp_path, layout):
     wnids, home = class_list("tiny-imagenet")[:2], tmp_path / "tiny-imagenet-200"
     for number, wnid in enumerate(wnids[::-1]):
         write_image(home / layout.format(wnid=wnid, file=f"val_{number}.JPEG"))
-    (home / "val/val_annotations.txt").write_text(f"val_0.JPEG\t{wnids[1]}\t0\t0\t9\t9\nval_1.JPEG\t{wnids[0]}\t0\t0\t9\t9\n")
+    (home / "val/val_annotations.txt").write_text(
+        f"val_0.JPEG\t{wnids[1]}\t0\t0\t9\t9\nval_1.JPEG\t{wnids[0]}\t0\t0\t9\t9\n"
+    )
     for data in (tmp_path, home):
         assert file_names(read("tiny-imagenet", data, "test", *wnids)) == [["val_1.JPEG"], ["val_0.JPEG"]]
 
@@ -107,7 +114,9 @@ def test_imagenet_from_kaggle(tmp_path):
     write_image(tmp_path / "ILSVRC/Data/CLS-LOC/val/ILSVRC2012_val_00000001.JPEG")
     with pytest.raises(OsrError, match="LOC_val_solution"):
         read("imagenet", tmp_path, "test")
-    (tmp_path / "LOC_val_solution.csv").write_text("ImageId,PredictionString\nILSVRC2012_val_00000001,n01751748 1 2 3 4 \n")
+    (tmp_path / "LOC_val_solution.csv").write_text(
+        "ImageId,PredictionString\nILSVRC2012_val_00000001,n01751748 1 2 3 4 \n"
+    )
     assert file_names(read("imagenet", tmp_path, "test", "n01751748")) == [["ILSVRC2012_val_00000001.JPEG"]]
 
 
@@ -125,18 +134,28 @@ def test_imagenet21k_takes_the_named_files_and_names_a_missing_class(tmp_path):
 def test_cub(tmp_path):
     home = tmp_path / "CUB_200_2011"
     home.mkdir()
-    (home / "images.txt").write_text("1 001.Black_footed_Albatross/a.jpg\n2 200.Common_Yellowthroat/b.jpg\n3 200.Common_Yellowthroat/c.jpg\n")
+    (home / "images.txt").write_text(
+        "1 001.Black_footed_Albatross/a.jpg\n2 200.Common_Yellowthroat/b.jpg\n3 200.Common_Yellowthroat/c.jpg\n"
+    )
     (home / "image_class_labels.txt").write_text("1 1\n2 200\n3 200\n")
     (home / "train_test_split.txt").write_text("1 1\n2 0\n3 1\n")
-    assert read("cub", tmp_path, "test", "Common_Yellowthroat").names == [str(home / "images/200.Common_Yellowthroat/b.jpg")]
-    assert file_names(read("cub", home, "train", "Common_Yellowthroat", "Black_footed_Albatross")) == [["c.jpg"], ["a.jpg"]]
+    assert read("cub", tmp_path, "test", "Common_Yellowthroat").names == [
+        str(home / "images/200.Common_Yellowthroat/b.jpg")
+    ]
+    assert file_names(read("cub", home, "train", "Common_Yellowthroat", "Black_footed_Albatross")) == [
+        ["c.jpg"],
+        ["a.jpg"],
+    ]
 
 
 def test_cars_in_both_forms(tmp_path):
     home, ram = tmp_path / "a/stanford_cars", "Ram C-V Cargo Van Minivan 2012"
     write_image(home / "cars_test/00002.jpg")
     fields = [(name, "O") for name in ("bbox_x1", "bbox_y1", "bbox_x2", "bbox_y2", "class", "fname")]
-    savemat(home / "cars_test_annos_withlabels.mat", {"annotations": np.array([[(1, 1, 9, 9, 1, "00001.jpg"), (1, 1, 9, 9, 174, "00002.jpg")]], fields)})
+    savemat(
+        home / "cars_test_annos_withlabels.mat",
+        {"annotations": np.array([[(1, 1, 9, 9, 1, "00001.jpg"), (1, 1, 9, 9, 174, "00002.jpg")]], fields)},
+    )
     write_image(tmp_path / "b/car_data/car_data/test" / ram / "00002.jpg")
     for data in "ab":
         assert file_names(read("cars", tmp_path / data, "test", ram)) == [["00002.jpg"]]
@@ -159,7 +178,9 @@ def test_omniglot_polarity(tmp_path, zipped):
     if zipped:
         shutil.make_archive(home / "images_evaluation", "zip", home, "images_evaluation")
         shutil.rmtree(home / "images_evaluation")
-    (inverted,), (raw,) = (read(name, tmp_path, "test", "Greek").groups[0][..., 0] for name in ("omniglot", "omniglot-raw"))
+    (inverted,), (raw,) = (
+        read(name, tmp_path, "test", "Greek").groups[0][..., 0] for name in ("omniglot", "omniglot-raw")
+    )
     assert (inverted[0, 0], inverted[14, 14], raw[0, 0], raw[14, 14]) == (0, 255, 255, 0)
     assert len(np.unique(inverted)) > len(np.unique(raw)) == 2
 

@@ -32,18 +32,29 @@ class Toy:
         self.train_logits, self.logits = (features @ self.weight.T + self.bias for features in (self.train, self.test))
 
     def score(self, name, device="cpu", **settings):
-        return Scorers(self.train_logits, self.train, self.labels, self.weight, self.bias, device).score(name, self.logits, self.test, **settings)
+        return Scorers(self.train_logits, self.train, self.labels, self.weight, self.bias, device).score(
+            name, self.logits, self.test, **settings
+        )
 
 
-@pytest.mark.parametrize(("name", "value"), {"msp": 0.705385, "mls": 2, "energy": 2.349012, "entropy": -0.713866, "gen": -2.415407}.items())
+@pytest.mark.parametrize(
+    ("name", "value"), {"msp": 0.705385, "mls": 2, "energy": 2.349012, "entropy": -0.713866, "gen": -2.415407}.items()
+)
 def test_worked_values_of_logits(name, value):
     assert score(name, [[2, 1, -1]]) == approx([value], abs=1e-6)
 
 
 @pytest.mark.parametrize(
     ("name", "settings", "level", "value"),
-    [("react", {}, 2, 4.048587), ("ash", {"percentile": 50}, 1, 6.002476), ("scale", {"percentile": 50}, 1, 16.600586), ("fdbd", {}, 1, 0.816497),
-     ("postmax", {}, 1, 1.336306), ("ash-p", {"percentile": 50}, 1, logsumexp([5, 0])), ("ash-s", {"percentile": 50}, 1, logsumexp([5 * np.exp(1.2), 0]))],
+    [
+        ("react", {}, 2, 4.048587),
+        ("ash", {"percentile": 50}, 1, 6.002476),
+        ("scale", {"percentile": 50}, 1, 16.600586),
+        ("fdbd", {}, 1, 0.816497),
+        ("postmax", {}, 1, 1.336306),
+        ("ash-p", {"percentile": 50}, 1, logsumexp([5, 0])),
+        ("ash-s", {"percentile": 50}, 1, logsumexp([5 * np.exp(1.2), 0])),
+    ],
 )
 def test_worked_values_of_features(name, settings, level, value):
     features = np.array([[3.0, 1, 0, 2]])
@@ -65,12 +76,17 @@ def by_definition(toy):
 
     def distances(train, test):
         gaps = test[:, None] - means(train)
-        return np.einsum("nkd,de,nke->nk", gaps, np.linalg.pinv(np.cov((train - means(train)[y]).T, bias=True)), gaps).min(1)
+        return np.einsum(
+            "nkd,de,nke->nk", gaps, np.linalg.pinv(np.cov((train - means(train)[y]).T, bias=True)), gaps
+        ).min(1)
 
     origin, centred = -np.linalg.pinv(weight) @ toy.bias, f - x.mean(0)
     outside = np.linalg.eigh((x - origin).T @ (x - origin))[1][:, :16]
     joined, low = np.hstack([x, x * weight[y]]), toy.train_logits[correct].min()
-    p, templates = softmax(logits, 1), np.stack([softmax(toy.train_logits, 1)[toy.train_logits.argmax(1) == k].mean(0) for k in range(4)])
+    p, templates = (
+        softmax(logits, 1),
+        np.stack([softmax(toy.train_logits, 1)[toy.train_logits.argmax(1) == k].mean(0) for k in range(4)]),
+    )
     sd = np.stack([x[(y == k) & correct].std(0, ddof=1) for k in range(4)])
     return {
         "knn": -np.sort(np.linalg.norm(unit(f)[:, None] - unit(x), axis=2), 1)[:, 49],
@@ -78,14 +94,19 @@ def by_definition(toy):
         "mahalanobis": -distances(x, f),
         "mahalanobis++": -distances(unit(x), unit(f)),
         "rmds": np.einsum("nd,de,ne->n", centred, np.linalg.pinv(np.cov(x.T, bias=True)), centred) - distances(x, f),
-        "vim": energy - toy.train_logits.max(1).mean() / np.linalg.norm((x - origin) @ outside, axis=1).mean() * np.linalg.norm((f - origin) @ outside, axis=1),
+        "vim": energy
+        - toy.train_logits.max(1).mean()
+        / np.linalg.norm((x - origin) @ outside, axis=1).mean()
+        * np.linalg.norm((f - origin) @ outside, axis=1),
         "she": (f * means(x, correct)[c]).sum(1),
         "cosine": (unit(f) @ unit(means(unit(x))).T).max(1),
         "dice": logsumexp(f @ (weight * (weight * x.mean(0) > np.percentile(weight * x.mean(0), 90))).T + toy.bias, 1),
         "react": logsumexp(np.minimum(f, np.percentile(x, 90)) @ weight.T + toy.bias, 1),
         "nci": (weight[c] * unit(centred)).sum(1) + 1e-4 * np.abs(f).sum(1),
         "ghost": logits.max(1) / (np.abs(f - means(x, correct)[c]) / sd[c]).sum(1),
-        "costarr": ((logits.max(1) - low) / (toy.train_logits[correct].max() - low)).clip(0, 1) * (1 + (unit(np.hstack([f, f * weight[c]])) * unit(means(joined, correct))[c]).sum(1)) / 2,
+        "costarr": ((logits.max(1) - low) / (toy.train_logits[correct].max() - low)).clip(0, 1)
+        * (1 + (unit(np.hstack([f, f * weight[c]])) * unit(means(joined, correct))[c]).sum(1))
+        / 2,
         "kl-matching": -stats.entropy(p[:, None], templates, axis=2).min(1),
     }
 
@@ -113,8 +134,9 @@ def test_temperature_is_recovered():
 
 @pytest.mark.parametrize("name", FROM_ARRAYS)
 def test_higher_means_more_known(name):
-    scores = Toy().score(name, ranking=True)
-    assert auroc(scores[:40], scores[40:]) > 0.9
+    toy = Toy()
+    settings = {"percentile": 50} if name in ("scale", "ash-s") else {}  # by default they keep only 3 of 32 features
+    assert auroc(*np.split(toy.score(name, ranking=True, **settings), 2)) > 0.9
 
 
 @pytest.mark.parametrize("name", FROM_ARRAYS)
@@ -129,7 +151,9 @@ def test_chunk_sizes_do_not_matter(name, monkeypatch):
 @pytest.mark.parametrize("scale", [2.0**-20, 2.0**20])
 @pytest.mark.parametrize("name", [name for name in FROM_ARRAYS if name not in ("nci", "costarr", "crosr")])
 def test_rescaled_features_rank_the_same(name, scale):
-    assert np.array_equal(Toy(scale=scale).score(name, ranking=True).argsort(), Toy().score(name, ranking=True).argsort())
+    assert np.array_equal(
+        Toy(scale=scale).score(name, ranking=True).argsort(), Toy().score(name, ranking=True).argsort()
+    )
 
 
 @pytest.mark.parametrize("name", FROM_ARRAYS)
@@ -151,10 +175,15 @@ def test_overflow_and_saturation():
 def test_mahalanobis_divides_by_n():
     square = np.array([[1, 0], [-1, 0], [0, 2], [0, -2]])
     labels = np.arange(8) // 4
-    assert Scorers(np.eye(2)[labels], np.vstack([square, np.add(square, (10, 0))]), labels).score("mahalanobis", [[1, 0]], [[1, 2]]) == approx([-4])
+    assert Scorers(np.eye(2)[labels], np.vstack([square, np.add(square, (10, 0))]), labels).score(
+        "mahalanobis", [[1, 0]], [[1, 2]]
+    ) == approx([-4])
 
 
-@pytest.mark.parametrize(("translation", "shape", "scale", "outlying"), [(1, 3.8506, 2.1627, 0.522870), (10000, 19187.4, 10001.2369, 0.469926)])
+@pytest.mark.parametrize(
+    ("translation", "shape", "scale", "outlying"),
+    [(1, 3.8506, 2.1627, 0.522870), (10000, 19187.4, 10001.2369, 0.469926)],
+)
 def test_weibull_fit(translation, shape, scale, outlying):
     tail = torch.arange(20, dtype=torch.float64)[None] / 10 + translation
     found = [value.item() for value in fit_weibulls(tail, tail > 0)]
@@ -180,14 +209,20 @@ def test_openmax_equals_a_plain_version():
     for k in range(4):
         own = toy.train_logits[(toy.labels == k) & (toy.train_logits.argmax(1) == k)]
         centre, both = own.mean(0), np.vstack([own, toy.logits])
-        distance = np.linalg.norm(both - centre, axis=1) / 200 + 1 - both @ centre / np.linalg.norm(both, axis=1) / np.linalg.norm(centre)
+        distance = (
+            np.linalg.norm(both - centre, axis=1) / 200
+            + 1
+            - both @ centre / np.linalg.norm(both, axis=1) / np.linalg.norm(centre)
+        )
         tail = np.sort(distance[: len(own)])[-20:]
         shape, _, scale = stats.weibull_min.fit(tail - tail[0] + 0.01, floc=0)
         outlying[:, k] = stats.weibull_min.cdf(distance[len(own) :] - tail[0] + 0.01, shape, scale=scale)
     lost = toy.logits * outlying * stats.rankdata(toy.logits, axis=1) / 4
     probabilities = softmax(np.column_stack([toy.logits - lost, lost.sum(1)]), 1)
     assert toy.score("openmax", translation=0.01) == approx(1 - probabilities[:, -1], abs=1e-3)
-    decisions = fitted("openmax", toy.train_logits, toy.labels, translation=0.01).apply(Outputs(toy.logits), CPU).decisions
+    decisions = (
+        fitted("openmax", toy.train_logits, toy.labels, translation=0.01).apply(Outputs(toy.logits), CPU).decisions
+    )
     assert decisions.tolist() == [-1 if best == 4 else best for best in probabilities.argmax(1)]
 
 
@@ -235,7 +270,13 @@ def test_grouped_selection_equals_topk():
 
 @pytest.mark.parametrize(
     ("name", "settings", "message"),
-    [("knn", {"k": 0}, "above 0"), ("knn", {"kk": 1}, "Did you mean 'k'"), ("vim", {"dimension": 256}, "leaves nothing"), ("odin", {}, "model itself"), ("mlz", {}, "Did you mean 'mls'")],
+    [
+        ("knn", {"k": 0}, "above 0"),
+        ("knn", {"kk": 1}, "Did you mean 'k'"),
+        ("vim", {"dimension": 256}, "leaves nothing"),
+        ("odin", {}, "model itself"),
+        ("mlz", {}, "Did you mean 'mls'"),
+    ],
 )
 def test_impossible_requests(name, settings, message):
     with pytest.raises(OsrError, match=message):

@@ -25,11 +25,15 @@ def test_classic_lists_equal_the_published_ones():
     for name, key in {"mnist": "mnist", "svhn": "svhn", "cifar10": "cifar10", "tiny-imagenet": "tinyimagenet"}.items():
         trials = find_split(name).trials.values()
         assert [numbers(name, trial.known) for trial in trials] == classic[key]
-        assert {len({*trial.known, *trial.unknown["unknown"].classes}) for trial in trials} == {200 if "tiny" in name else 10}
+        assert {len({*trial.known, *trial.unknown["unknown"].classes}) for trial in trials} == {
+            200 if "tiny" in name else 10
+        }
     for name in ("cifar+10", "cifar+50"):
         trials = find_split(name).trials.values()
         assert [numbers("cifar10", trial.known) for trial in trials] == classic["cifar+n known (CIFAR-10)"]
-        assert [numbers("cifar100", trial.unknown["unknown"].classes) for trial in trials] == classic[f"{name} unknown (CIFAR-100)"]
+        assert [numbers("cifar100", trial.unknown["unknown"].classes) for trial in trials] == classic[
+            f"{name} unknown (CIFAR-100)"
+        ]
 
 
 @needs_lists
@@ -39,7 +43,10 @@ def test_fine_grained_lists_equal_the_published_ones(name, file):
     bins = theirs["unknown_classes"]
     assert numbers(name, trial.known) == theirs["known_classes"]
     assert {key: numbers(name, each.classes) for key, each in trial.unknown.items()} == {
-        "easy": bins["Easy"], "hard": bins["Hard"] + bins["Medium"], "medium-only": bins["Medium"], "hard-only": bins["Hard"],
+        "easy": bins["Easy"],
+        "hard": bins["Hard"] + bins["Medium"],
+        "medium-only": bins["Medium"],
+        "hard-only": bins["Hard"],
     }
     names = published("index_to_class_name")[file]
     assert all(names[str(index)].endswith(ours) for index, ours in enumerate(class_list(name)))
@@ -62,7 +69,14 @@ def test_shipped_splits_survive_writing_and_reading(name, tmp_path):
 def test_protocol_sizes():
     assert find_split("vehicles+50").trial.known == ("airplane", "automobile", "ship", "truck")
     assert len(find_split("vehicles+50").trial.unknown["unknown"].classes) == 50
-    assert [len(each.classes) for each in find_split("cifar10-openness/3").trial.unknown.values()] == [1, 5, 10, 20, 50, 100]
+    assert [len(each.classes) for each in find_split("cifar10-openness/3").trial.unknown.values()] == [
+        1,
+        5,
+        10,
+        20,
+        50,
+        100,
+    ]
     assert [len(each.classes) for each in find_split("ssb-cars").trial.unknown.values()] == [76, 22, 15, 7]
 
 
@@ -76,7 +90,9 @@ def test_draws_differ_as_sets_and_never_shadow_a_published_name(osr):
 def test_draws_do_not_depend_on_the_hash_seed(osr):
     write_classes("photos", 4)
     for seed in "12":
-        osr_process("make-splits", "photos", "--seed", 3, "--out", f"{seed}/s.yaml", env=os.environ | {"PYTHONHASHSEED": seed})
+        osr_process(
+            "make-splits", "photos", "--seed", 3, "--out", f"{seed}/s.yaml", env=os.environ | {"PYTHONHASHSEED": seed}
+        )
     assert Path("1/s.yaml").read_text() == Path("2/s.yaml").read_text()
     osr("make-splits", "photos", "--seed", 4, "--out", "3/s.yaml")
     assert read_split(Path("3/s.yaml")).trials != read_split(Path("1/s.yaml")).trials
@@ -113,7 +129,7 @@ BOMB = "a: &a0 [x,x,x,x,x,x,x,x,x,x]\n" + "".join(f"b{n}: &a{n + 1} [{', '.join(
         ("dataset: digits\ntrials: [{known: [1, 2]}]\npart_of: {first: x}", "part_of"),
         ("dataset: [", "not valid YAML"),
         ("", "must be a mapping"),
-        ("[" * 100_000, "limit"),
+        ("[" * 500 + "]" * 500, "limit"),
         (BOMB, "limit"),
     ],
     ids=range(13),

@@ -61,7 +61,18 @@ def test_every_method_learns_resumes_exactly_and_moves(osr, monkeypatch, method)
 
 @pytest.mark.parametrize("recipe", ["paper-vaze", "paper-triple-sigmoid", "paper-ovrn"])
 def test_other_optimisers_and_dropout_resume_exactly(osr, monkeypatch, recipe):
-    arguments = ("train", "digits/0", "--recipe", recipe, "--set", "epochs=2", "--set", "side=8", "--set", "batch_size=128")
+    arguments = (
+        "train",
+        "digits/0",
+        "--recipe",
+        recipe,
+        "--set",
+        "epochs=2",
+        "--set",
+        "side=8",
+        "--set",
+        "batch_size=128",
+    )
     osr(*arguments, "--runs", "whole")
     interrupt_in_epoch(monkeypatch, 1)
     osr.run(*arguments)
@@ -115,7 +126,9 @@ def test_batch_edges(count):
 
 def test_the_best_held_out_epoch_is_kept(monkeypatch):
     model, seen = build_model(Settings(backbone="net1", side=8, epochs=3, keep="best", held_out=0.1), 2), []
-    source = Resident(np.random.default_rng(0).integers(0, 256, (8, 8, 8, 3), np.uint8), np.arange(8) % 2, torch.device("cpu"))
+    source = Resident(
+        np.random.default_rng(0).integers(0, 256, (8, 8, 8, 3), np.uint8), np.arange(8) % 2, torch.device("cpu")
+    )
 
     def accuracy(_):
         seen.append(model.head.weight.clone())
@@ -175,12 +188,25 @@ def test_a_missing_unknown_class_is_found_before_training(osr):
     write_classes("photos/train", 3)
     write_classes("photos/test", 3, first=9)
     Path("s.yaml").write_text("dataset: ./photos\ntrials: [{known: [red, green], unknown: [grey, pink]}]")
+    assert "no test images of pink" in osr.error("bench", "s.yaml", *SMALL)
+    assert not Path("runs").exists()
     assert "no test images of pink" in osr("train", "s.yaml", *SMALL).err
     assert "no test images of pink" in osr.error("evaluate")
 
 
 def test_bench_sweeps_goes_on_after_a_failure_and_resumes(osr):
-    arguments = ("bench", "digits/0", "--method", "softmax,doc", "--set", "epochs=1,2", "--set", "widths=8,8,8", "--set", "smoothing=0,0.9")
+    arguments = (
+        "bench",
+        "digits/0",
+        "--method",
+        "softmax,doc",
+        "--set",
+        "epochs=1,2",
+        "--set",
+        "widths=8,8,8",
+        "--set",
+        "smoothing=0,0.9",
+    )
     planned = osr.json(*arguments, "--dry-run")
     assert [job["method"] for job in planned] == ["softmax"] * 4 + ["doc"] * 2  # doc has no smoothing
     assert not Path("runs").exists()

@@ -78,7 +78,7 @@ def command(
     for number, job in enumerate(jobs, start=1):
         say(f"[{number}/{len(jobs)}] {job.title}")
         try:
-            passes = Passes(train(job, data, runs, place), data, place, average)
+            passes = Passes(train(job, data, runs, place, evaluating=True), data, place, average)
             records += itertools.chain.from_iterable(evaluate(passes, choice, rule, job.split) for choice in choices)
         except Exception as error:  # one run's failure, even a fault of ours or a full GPU, must not cost the sweep
             problems[job.title] = (

@@ -17,7 +17,7 @@ from osrcli.data.folders import ClassFolders, plain
 from osrcli.data.readers.base import Items, Listing, Reader, advice, download, locate
 from osrcli.errors import OsrError, some, unknown_name
 from osrcli.files import file_hash, short_hash
-from osrcli.protocols.splits import Dataset
+from osrcli.protocols.splits import Dataset, Split
 from osrcli.settings import Settings
 
 
@@ -83,7 +83,7 @@ def own_path(dataset: Dataset, data: Path) -> Path:
 def read_images(
     dataset: Dataset, data: Path, part: str, classes: Sequence[str] = (), *, partial: bool = False, fetch: bool = True
 ) -> ImageSet:
-    """The given classes (default: all) of "train", "val" or "test". A class without images is an error unless `partial`."""
+    """Classes (default: all) of "train", "val" or "test". One without images is an error unless `partial`."""
     listing = (
         read_collection(dataset, own_path(dataset, data), part)
         if is_own(dataset)
@@ -99,6 +99,13 @@ def read_images(
             f"The classes there are: {some(listing, 10) or 'none'}."
         )
     return ImageSet(classes, groups)
+
+
+def check_test_images(split: Split, data: Path, *, fetch: bool) -> None:
+    """Raise now what evaluating a trial would raise later. It lists files, and decodes none of them."""
+    for each in split.trial.unknown.values():
+        read_images(each.dataset, data, "test", each.classes, fetch=fetch)
+    read_images(split.dataset, data, "test", split.trial.known, partial=is_own(split.dataset), fetch=fetch)
 
 
 def _read_named(name: str, data: Path, part: str, fetch: bool) -> Listing:

@@ -37,9 +37,14 @@ def export(classifier: Classifier, path: Path) -> float:
     try:
         with warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(
-                classifier.eval(), (torch.from_numpy(patterns[:2]),), input_names=["images"], output_names=["label", "nearest", "score"],
-                dynamic_shapes=({0: torch.export.Dim("batch")},), dynamo=True, verbose=False,
-            )  # fmt: skip
+                classifier.eval(),
+                (torch.from_numpy(patterns[:2]),),
+                input_names=["images"],
+                output_names=["label", "nearest", "score"],
+                dynamic_shapes=({0: torch.export.Dim("batch")},),
+                dynamo=True,
+                verbose=False,
+            )
         assert program is not None
         about = {
             "classes": classifier.run.known,

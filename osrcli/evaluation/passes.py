@@ -113,7 +113,7 @@ class Passes:
         return self._outputs(slot, images.stamps, lambda open_images: open_images(images), scorer)
 
     def test(self, split: Split) -> tuple[Samples, str, TestOutputs]:
-        """A trial's test images, a stamp of them, and their outputs. Unknown sets that share a data set share a pass."""
+        """A trial's test images, a stamp of them, and their outputs. Unknown sets of one data set share a pass."""
         trial = split.trial
         # A user's test part may lack a known class. A benchmark's must not: its result would not be comparable.
         blocks = {"test": (split.dataset, self._known_test(split))}

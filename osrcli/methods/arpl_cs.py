@@ -21,7 +21,7 @@ def _resized(images: Tensor, side: int) -> Tensor:
 
 
 class ArplCs(Arpl):
-    """A GAN makes images that look real yet lie equally far from all reciprocal points, and the classifier keeps them so.
+    """A GAN makes real-looking images equally far from all reciprocal points, and the classifier keeps them so.
 
     Generated images pass through auxiliary batch norms of their own. They get the same normalisation as real
     ones, where Vaze's code leaves them raw. After each such pass comes a plain ARPL pass: focus training.
@@ -86,7 +86,7 @@ class ArplCs(Arpl):
         return (log_q.exp() * log_q).sum(1).mean().exp()
 
     def confusing_step(self, images: Tensor, labels: Tensor, update: Update) -> Tensor:
-        """softplus(-x) and softplus(x) are the binary cross entropies of the log-odds x against real and against fake."""
+        """softplus(-x) and softplus(x) are the binary cross entropies of the log-odds x against real and fake."""
         beta, fake = self.options["beta"], self.generate(len(images))
         update("discriminator", softplus(-self.realness(images)).mean() + softplus(self.realness(fake.detach())).mean())
         update(

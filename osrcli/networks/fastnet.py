@@ -11,9 +11,9 @@ from osrcli.networks.base import Backbone
 from osrcli.settings import Settings
 
 
-def _conv(inputs: int, outputs: int, stride: int = 1) -> nn.Conv2d:
+def _conv(inputs: int, outputs: int) -> nn.Conv2d:
     """A convolution whose first filters start as the identity, so the signal passes from the first step."""
-    conv = nn.Conv2d(inputs, outputs, 3, stride, padding=1, bias=False)
+    conv = nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
     nn.init.dirac_(conv.weight.data[:inputs])
     return conv
 
@@ -24,46 +24,33 @@ def _norm(width: int) -> nn.BatchNorm2d:
     return norm
 
 
-class Residual(nn.Sequential):
-    def forward(self, input: Tensor) -> Tensor:
-        return input + super().forward(input)
-
-
 class FastNet(Backbone):
-    """A fixed whitening of 2x2 patches, then one block per entry of `widths`, each halving the side."""
+    """A fixed whitening of 2x2 patches, then two convolutions per entry of `widths`, halving the side between them."""
 
+    defaults: ClassVar[dict[str, Any]] = {"widths": (64, 256, 256)}
     layers: nn.Sequential
-    defaults: ClassVar[dict[str, Any]] = {
-        "widths": (64, 256, 256),
-        "depth": 2,
-        "down": "ppp",
-        "pool": "max",
-        "act": "gelu",
-    }
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        o = settings.options
-        widths, depth = o["widths"], o["depth"]
-        if min(widths) < 1 or depth < 2 or settings.side <= 2 ** len(widths):
-            raise OsrError(f"fastnet needs positive widths, depth of at least 2 and side above {2 ** len(widths)}.")
-        act = {"gelu": nn.GELU, "relu": nn.ReLU, "silu": nn.SiLU}[o["act"]]
-        inputs = 8 * settings.channels
-        layers: list[nn.Module] = [nn.Conv2d(settings.channels, inputs, 2).requires_grad_(False), act()]
-        for width, down in zip(widths, o["down"]):
-            layers += {
-                "p": [_conv(inputs, width), nn.MaxPool2d(2)],
-                "s": [_conv(inputs, width, 2)],
-                "b": [nn.MaxPool2d(2), _conv(inputs, width)],
-            }[down]
-            layers += [_norm(width), act()]
-            rest = [layer for _ in range(depth - 1) for layer in (_conv(width, width), _norm(width), act())]
-            layers += rest if depth == 2 else [Residual(*rest)]
-            inputs = self.stages[len(layers)] = width
-        self.layers = nn.Sequential(
-            *layers, nn.AdaptiveMaxPool2d(1) if o["pool"] == "max" else nn.AdaptiveAvgPool2d(1), nn.Flatten()
-        )
-        self.width = inputs
+        widths = settings.options["widths"]
+        if not 1 <= min(widths) <= max(widths) <= 4096 or settings.side <= 2 ** len(widths):
+            raise OsrError(
+                f"fastnet needs widths from 1 to 4096, and with {len(widths)} of them a side above {2 ** len(widths)}."
+            )
+        self.width = 8 * settings.channels
+        layers: list[nn.Module] = [nn.Conv2d(settings.channels, self.width, 2).requires_grad_(False), nn.GELU()]
+        for width in widths:
+            layers += [
+                _conv(self.width, width),
+                nn.MaxPool2d(2),
+                _norm(width),
+                nn.GELU(),
+                _conv(width, width),
+                _norm(width),
+                nn.GELU(),
+            ]
+            self.width = self.stages[len(layers)] = width
+        self.layers = nn.Sequential(*layers, nn.MaxPool2d((settings.side - 1) // 2 ** len(widths)), nn.Flatten())
 
     def linear_head(self, classes: int) -> nn.Linear:
         head = nn.Linear(self.width, classes, bias=False)

@@ -129,7 +129,7 @@ def features(subject: Subject) -> Figure:
 
 
 def reciprocal(subject: Subject) -> Figure:
-    """The test images farthest from and nearest to the first classes' reciprocal points, by the model's own distance."""
+    """The test images farthest from and nearest to the first classes' reciprocal points, by the logits."""
     ((each, passes),) = _models(
         subject, 1, lambda record: record["method"] in ("rpl", "arpl", "arpl-cs"), "the method rpl, arpl or arpl-cs"
     )

@@ -64,7 +64,7 @@ def wnid_among(name: str, classes: Sequence[str]) -> str | None:
 
 
 def by_wordnet(rank: str, known: Sequence[str], candidates: Sequence[str]) -> Partition:
-    """Rank by summed or least path distance, or by Wu-Palmer. A known class's ancestors and descendants are left out."""
+    """Rank by summed or least path distance, or by Wu-Palmer. Ancestors and descendants of knowns are left out."""
     if len(known) * len(candidates) > MAX_PAIRS:
         raise OsrError(
             f"{len(known):,} known and {len(candidates):,} candidate classes pass the limit of {MAX_PAIRS:,} pairs."

@@ -57,7 +57,7 @@ class Split:
     name: str
     dataset: Dataset
     trials: Mapping[int, Trial]
-    source: str = ""
+    source: str = "not stated"
     total: int = 0  # trials in the whole file and a hash of their lists, kept when some trials are picked out
     lists: str = ""
 
@@ -174,6 +174,11 @@ def parse_split(content: Any, path: Path) -> Split:
     if not isinstance(top["trials"], list) or not top["trials"]:
         raise OsrError("trials must be a list, with `- known: [...]` and `unknown: [...]` for each trial.")
     whole = _mapping(top.get("part_of", {}), "part_of", ("first", "total", "lists"))
+    if (
+        not all(str(whole.get(key, 0)).isdecimal() for key in ("first", "total"))
+        or not str(whole.get("lists", "a")).isalnum()
+    ):
+        raise OsrError("part_of is damaged. It belongs to the copies inside run folders: remove it.")
     trials = dict(enumerate(map(trial, top["trials"]), start=int(whole.get("first", 0))))
     name, source = _text(top.get("name", path.stem), "name"), _text(top.get("source", "not stated"), "source")
     return Split(name, dataset, trials, source, int(whole.get("total", 0)), whole.get("lists", ""))

@@ -173,7 +173,8 @@ def as_html(report: Report, selection: Selection) -> str:
     body += ["<h2>Commands that reproduce each row</h2>", *_reproduce(report, selection)]
     content = "\n".join(body)
     return (
-        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         '<meta http-equiv="Content-Security-Policy" content="default-src \'none\'; img-src data:; style-src '
         f"'unsafe-inline'; script-src 'sha256-{allowed}'\">\n"
         "<title>osr "

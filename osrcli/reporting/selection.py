@@ -10,8 +10,23 @@ from osrcli.metrics import METRICS
 from osrcli.runs import Record, Run, all_runs, find_runs
 from osrcli.terminal import warn
 
-TEXT = ("split", "method", "backbone", "recipe", "changes", "scorer", "scorer_settings", "average", "rule", "unknowns", "setup",
-        "split_lists", "trial_classes", "samples_file", "scores_file")  # fmt: skip
+TEXT = (
+    "split",
+    "method",
+    "backbone",
+    "recipe",
+    "changes",
+    "scorer",
+    "scorer_settings",
+    "average",
+    "rule",
+    "unknowns",
+    "setup",
+    "split_lists",
+    "trial_classes",
+    "samples_file",
+    "scores_file",
+)
 WHOLE = ("seed", "split_trials", "n_known", "n_unknown")
 
 

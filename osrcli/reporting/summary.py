@@ -180,7 +180,7 @@ class Summary:
 
 
 def _alike(records: list[Record]) -> dict[str, list[Record]]:
-    """Part the records that one name covers but one mean must not: other resolved settings, or two models of a trial."""
+    """Part the records that one name covers but one mean must not: other settings, or two models of a trial."""
     setups: dict[str, list[Record]] = defaultdict(list)
     for record in records:
         setups[record["setup"]].append(record)

@@ -43,7 +43,7 @@ class She(Scorer):
 
 
 class Fdbd(Scorer):
-    """The mean distance (l_c - l_k) / |W_c - W_k| to the decision boundaries, over |f - mean| (Liu and Qin, ICML 2024)."""
+    """The mean distance (l_c - l_k) / |W_c - W_k| to the class boundaries, over |f - mean| (Liu and Qin, 2024)."""
 
     needs = ("features", "linear", "train")
 

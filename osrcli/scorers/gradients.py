@@ -23,8 +23,9 @@ def input_gradient(model: Method, images: Tensor, target: Callable[[Tensor], Ten
 
 
 class Odin(ByLogOdds):
-    """max softmax(l(x') / T), where x' = x + epsilon sign(gradient of log max softmax(l(x) / T)) (Liang et al., ICLR 2018).
+    """max softmax(l(x') / T) (Liang et al., ICLR 2018).
 
+    x' = x + epsilon sign(gradient of log max softmax(l(x) / T)).
     epsilon is in pixel units of [0, 1]. The log-odds stand in for log max softmax: the sign of their gradient is the
     same.
     """

@@ -23,7 +23,10 @@ VAZE_TRIALS = {"d70ecf22bd42a5501e715e40": "0", "fdc69e26cf5a97c2bf7d8e8f": "1"}
 def import_weights(
     split: Split, weights: Path | None, overrides: Mapping[str, Any], name: str, data: Path, runs: Path
 ) -> Run:
-    """A run from a checkpoint, or with no `weights` from a timm model's own pretrained classifier."""
+    """A run from a checkpoint, or with no `weights` from a timm model's own pretrained classifier.
+
+    It evaluates in float32, to reproduce its authors' figures: bfloat16 moves the accuracy of Vaze's by up to 0.003.
+    """
     if len({trial.known for trial in split.trials.values()}) > 1:
         raise OsrError(f"Weights belong to one trial's known classes. Name the trial, such as {split.name}/0.")
     first = split.each()[0]
@@ -35,7 +38,7 @@ def import_weights(
         if key in (*PREPROCESSING, "method", "backbone", *overrides)
     }
     options = recipe.settings.options
-    recipe = replace(recipe, name=name, settings=recipe.settings.parse(kept, options))
+    recipe = replace(recipe, name=name, settings=recipe.settings.parse({"precision": "float32"} | kept, options))
     model = build_model(recipe.settings, len(known))
     if weights is None:
         model.head = model.backbone.pretrained_head(known)

@@ -6,6 +6,7 @@ import io
 import os
 import platform
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -96,7 +97,7 @@ class Job:
             raise OsrError("A frozen backbone needs weights. Add --set pretrained=true or --set weights=FILE.")
         return build_model(s, len(self.split.trial.known))
 
-    def run(self, data: Path, runs: Path, device: torch.device) -> Run:
+    def run(self, data: Path, runs: Path, device: torch.device, before_training: Callable[[], None]) -> Run:
         """Train, resume, or find the finished run."""
         s, split, model = self.recipe.settings, self.split, self.check()
         images, held = training_images(split.dataset, data, split.trial.known, s)
@@ -106,6 +107,7 @@ class Job:
         identity = short_hash(dataset, split.trial.known, digest, s.identity() | {"weights": start})
         run = Run.named(runs, split, s.method, identity)
         if not run.finished:
+            before_training()
             if s.weights:
                 load_outside(model, Path(s.weights), None)
             elif s.pretrained:

@@ -31,7 +31,7 @@ class Reader:
 
 
 def locate(data: Path, homes: Iterable[str], *names: str) -> Path:
-    """The first of `names` (ending in "/" for a folder) in one of `homes`. `data` may be their parent or one of them."""
+    """The first of `names` (ending in "/" for a folder) in one of `homes`, below or at `data`."""
     data = Path(os.path.abspath(data))
     for home in homes:
         parts = Path(home).parts

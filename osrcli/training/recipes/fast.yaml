@@ -1,9 +1,10 @@
-# The best result in minutes on a CPU. Chosen on development splits: see docs/results.md.
+# The best result in minutes on a CPU: the default for benchmarks.
+# docs/results.md shows the development splits that chose these values.
 - set:
     backbone: fastnet
     side: 32
     crop: 0
-    epochs: 10
+    epochs: 8
     min_steps: 100
     batch_size: 256
     optimizer: muon
@@ -16,19 +17,17 @@
     shift: 2
     padding: reflect
     flip: alternate
-- when: {backbone: fastnet}
-  set: {widths: [64, 128, 256]}
-- when: {method: softmax}
-  set: {rotated: 0.25}
 
 - when: {dataset: tiny-imagenet}
   set: {side: 64, shift: 4}
-- when: {dataset: [mnist, kmnist, emnist-letters, fashion-mnist, digits]}
-  set: {side: 28, channels: 1, mean: [0.1307], std: [0.3081], epochs: 5, padding: zeros}
-- when: {dataset: [mnist, kmnist, emnist-letters, fashion-mnist, digits], backbone: fastnet}
+- when: {dataset: &grey [mnist, kmnist, emnist-letters, fashion-mnist, digits]}
+  set: {side: 28, channels: 1, mean: [0.1307], std: [0.3081], epochs: 3, lr: 0.05, padding: zeros}
+- when: {dataset: *grey, backbone: fastnet}
   set: {widths: [32, 64, 128]}
 - when: {dataset: [mnist, kmnist, emnist-letters, svhn, digits]}
   set: {flip: none}
+- when: {dataset: [mnist, digits], method: softmax}
+  set: {rotated: 0.25}
 - when: {dataset: digits}
   set: {side: 16, shift: 1, batch_size: 64, min_steps: 0, epochs: 10}
 
