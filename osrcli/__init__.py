@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from osrcli.errors import OsrError
     from osrcli.metrics import conformal_threshold, open_set_metrics
 
+__version__ = "0.1.0"
 __all__ = ["LoadedRun", "OsrError", "Scorers", "conformal_threshold", "load_run", "open_set_metrics", "score"]
 _WITHOUT_TORCH = {"OsrError": "errors", "conformal_threshold": "metrics", "open_set_metrics": "metrics"}
 

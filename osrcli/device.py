@@ -48,6 +48,6 @@ def describe(device: torch.device) -> str:
 def _keep_freed_memory() -> None:
     """Stop glibc returning activations to the system after every step, only to page-fault them in again."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
-        for parameter in (trim_threshold, mmap_threshold):
-            ctypes.CDLL(None).mallopt(parameter, 1 << 30)
+        libc, trim_threshold, mmap_max = ctypes.CDLL(None), -1, -4  # from malloc.h
+        libc.mallopt(mmap_max, 0)
+        libc.mallopt(trim_threshold, 1 << 30)

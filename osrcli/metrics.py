@@ -155,6 +155,6 @@ def conformal_threshold(held_out: ArrayLike, accept: float = DEFAULT_ACCEPT) -> 
     if len(scores) < samples_needed(accept):
         raise OsrError(
             f"A threshold that accepts {100 * accept:g}% needs at least {samples_needed(accept)} known images that "
-            f"were not trained on, but there are {len(scores)}."
+            f"were not trained on, but there are {len(scores)}. Give more images, or accept a smaller share."
         )
     return float(scores[conformal_rank(len(scores), accept) - 1])

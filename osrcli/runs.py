@@ -169,8 +169,14 @@ def find_runs(names: Sequence[str], runs: Path) -> list[Run]:
     for name in names:
         paths = [path for path in (Path(name), runs / name) if (path / "config.yaml").is_file()]
         split, _, index = name.partition("/")
-        pattern = f"{safe_name(split)}-{index if index.isdecimal() else '[0-9]*'}-{'?' * 12}.yaml"
-        serving = [] if paths else [run for run in everything if any((run.path / "splits").glob(pattern))]
+        pattern = re.compile(
+            rf"{re.escape(safe_name(split))}-{index if index.isdecimal() else '[0-9]+' * (not index)}-\w{{12}}\.yaml"
+        )
+        serving = (
+            []
+            if paths
+            else [run for run in everything if any(pattern.fullmatch(f.name) for f in run.path.glob("splits/*"))]
+        )
         matches = [Run(paths[0])] if paths else serving or all_runs(Path(name))
         if not matches:
             raise unknown_name("run", name, [run.name for run in everything])

@@ -27,9 +27,9 @@ def warn(message: str) -> None:
 
 
 @contextmanager
-def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
+def progress(title: str, total: int, done: int = 0, *, hidden: bool = False) -> Iterator[Callable[[int], None]]:
     """Yields `advance(count)`. A terminal gets a bar with the time left; a log gets a line now and then."""
-    if sys.stderr.isatty():
+    if sys.stderr.isatty() and not hidden:
         from rich import progress as bars
         from rich.console import Console
 
@@ -51,7 +51,7 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int], 
     def advance(count: int) -> None:
         nonlocal done, last
         done += count
-        if (now := time.monotonic()) - last >= PLAIN_EVERY:
+        if (now := time.monotonic()) - last >= PLAIN_EVERY and not hidden:
             last = now
             say(f"{title}: {done / total:.0%}, {(now - start) * (total - done) / max(1, done - first):.0f} s left")
 

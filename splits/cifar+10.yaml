@@ -1,3 +1,4 @@
+# Written by osr make-splits (00ccb6937294). It will not replace this file once edited.
 format: 1
 name: cifar+10
 dataset: cifar10

@@ -1,3 +1,4 @@
+# Written by osr make-splits (20bbd1943cd8). It will not replace this file once edited.
 format: 1
 name: cifar+50
 dataset: cifar10

@@ -1,3 +1,4 @@
+# Written by osr make-splits (0ea713de398a). It will not replace this file once edited.
 format: 1
 name: cifar10-openness
 dataset: cifar10

@@ -1,3 +1,4 @@
+# Written by osr make-splits (f9b6913b049f). It will not replace this file once edited.
 format: 1
 name: cifar10-vs-cifar100
 dataset: cifar10

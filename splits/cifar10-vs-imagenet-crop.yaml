@@ -1,3 +1,4 @@
+# Written by osr make-splits (bacfcf2a832d). It will not replace this file once edited.
 format: 1
 name: cifar10-vs-imagenet-crop
 dataset: cifar10

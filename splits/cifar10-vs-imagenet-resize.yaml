@@ -1,3 +1,4 @@
+# Written by osr make-splits (0caff20a1eab). It will not replace this file once edited.
 format: 1
 name: cifar10-vs-imagenet-resize
 dataset: cifar10

@@ -1,3 +1,4 @@
+# Written by osr make-splits (275e094206fa). It will not replace this file once edited.
 format: 1
 name: cifar10-vs-lsun-crop
 dataset: cifar10

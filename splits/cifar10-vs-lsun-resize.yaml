@@ -1,3 +1,4 @@
+# Written by osr make-splits (08fadd47971e). It will not replace this file once edited.
 format: 1
 name: cifar10-vs-lsun-resize
 dataset: cifar10

@@ -1,3 +1,4 @@
+# Written by osr make-splits (0e1c584d87e0). It will not replace this file once edited.
 format: 1
 name: cifar10-vs-svhn
 dataset: cifar10

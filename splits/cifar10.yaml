@@ -1,3 +1,4 @@
+# Written by osr make-splits (637a3e9af152). It will not replace this file once edited.
 format: 1
 name: cifar10
 dataset: cifar10

@@ -1,3 +1,4 @@
+# Written by osr make-splits (7b9f39c1b70e). It will not replace this file once edited.
 format: 1
 name: digits
 dataset: digits

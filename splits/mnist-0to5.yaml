@@ -1,3 +1,4 @@
+# Written by osr make-splits (68cf1e895818). It will not replace this file once edited.
 format: 1
 name: mnist-0to5
 dataset: mnist

@@ -1,3 +1,4 @@
+# Written by osr make-splits (bf935b551d1c). It will not replace this file once edited.
 format: 1
 name: mnist-openness
 dataset: mnist

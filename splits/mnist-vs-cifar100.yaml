@@ -1,3 +1,4 @@
+# Written by osr make-splits (f4700f29cda4). It will not replace this file once edited.
 format: 1
 name: mnist-vs-cifar100
 dataset: mnist

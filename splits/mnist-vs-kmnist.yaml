@@ -1,3 +1,4 @@
+# Written by osr make-splits (9cd351d04b4b). It will not replace this file once edited.
 format: 1
 name: mnist-vs-kmnist
 dataset: mnist

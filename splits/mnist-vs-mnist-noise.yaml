@@ -1,3 +1,4 @@
+# Written by osr make-splits (47739f9a9ad1). It will not replace this file once edited.
 format: 1
 name: mnist-vs-mnist-noise
 dataset: mnist

@@ -1,3 +1,4 @@
+# Written by osr make-splits (b54844674d06). It will not replace this file once edited.
 format: 1
 name: mnist-vs-noise
 dataset: mnist

@@ -1,3 +1,4 @@
+# Written by osr make-splits (7e14ec67624e). It will not replace this file once edited.
 format: 1
 name: mnist-vs-omniglot-raw
 dataset: mnist

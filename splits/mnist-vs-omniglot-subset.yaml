@@ -1,3 +1,4 @@
+# Written by osr make-splits (5712f0393f85). It will not replace this file once edited.
 format: 1
 name: mnist-vs-omniglot-subset
 dataset: mnist

@@ -1,3 +1,4 @@
+# Written by osr make-splits (4d50009112fd). It will not replace this file once edited.
 format: 1
 name: mnist-vs-omniglot
 dataset: mnist

@@ -1,3 +1,4 @@
+# Written by osr make-splits (3b72e24eb5cf). It will not replace this file once edited.
 format: 1
 name: mnist-vs-svhn
 dataset: mnist

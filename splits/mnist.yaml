@@ -1,3 +1,4 @@
+# Written by osr make-splits (dab0a7d3fe1a). It will not replace this file once edited.
 format: 1
 name: mnist
 dataset: mnist

@@ -1,3 +1,4 @@
+# Written by osr make-splits (531fc0513739). It will not replace this file once edited.
 format: 1
 name: ssb-aircraft
 dataset: aircraft

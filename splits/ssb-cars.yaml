@@ -1,3 +1,4 @@
+# Written by osr make-splits (c36aab78e10d). It will not replace this file once edited.
 format: 1
 name: ssb-cars
 dataset: cars

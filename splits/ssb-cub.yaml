@@ -1,3 +1,4 @@
+# Written by osr make-splits (7e47a93dc444). It will not replace this file once edited.
 format: 1
 name: ssb-cub
 dataset: cub

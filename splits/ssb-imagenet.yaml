@@ -1,3 +1,4 @@
+# Written by osr make-splits (8975ccbe067b). It will not replace this file once edited.
 format: 1
 name: ssb-imagenet
 dataset: imagenet

@@ -1,3 +1,4 @@
+# Written by osr make-splits (925c1e6afb4b). It will not replace this file once edited.
 format: 1
 name: svhn
 dataset: svhn

@@ -1,3 +1,4 @@
+# Written by osr make-splits (6f99ea705324). It will not replace this file once edited.
 format: 1
 name: tiny-imagenet
 dataset: tiny-imagenet

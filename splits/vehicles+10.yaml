@@ -1,3 +1,4 @@
+# Written by osr make-splits (3b831e77b020). It will not replace this file once edited.
 format: 1
 name: vehicles+10
 dataset: cifar10

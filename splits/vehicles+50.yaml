@@ -1,3 +1,4 @@
+# Written by osr make-splits (a2dffb344fc7). It will not replace this file once edited.
 format: 1
 name: vehicles+50
 dataset: cifar10

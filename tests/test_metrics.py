@@ -140,7 +140,15 @@ def test_bootstrap_interval_matches_plain_resampling():
     assert intervals(np.append(known, unknown), mask, mask)["auroc"] == approx(expected, abs=0.005)
 
 
-CLEAN = "score,label,prediction\n0.9,cat,cat\n0.8,dog,cat\n0.6,dog,dog\n0.4,cat,cat\n0.7,unknown,cat\n0.4,unknown,dog\n0.1,unknown,cat\n"
+CLEAN = """score,label,prediction
+0.9,cat,cat
+0.8,dog,cat
+0.6,dog,dog
+0.4,cat,cat
+0.7,unknown,cat
+0.4,unknown,dog
+0.1,unknown,cat
+"""
 
 
 @pytest.mark.parametrize(

@@ -101,9 +101,10 @@ def test_draws_do_not_depend_on_the_hash_seed(osr):
 def test_an_edited_split_file_is_not_overwritten(osr):
     osr("make-splits")
     osr("make-splits")
-    Path("splits/digits.yaml").write_text("mine")
+    edited = Path("splits/digits.yaml").read_text().replace("'2', '4'", "'4', '2'")
+    Path("splits/digits.yaml").write_text(edited)
     assert "--force" in osr.error("make-splits")
-    assert Path("splits/digits.yaml").read_text() == "mine"
+    assert Path("splits/digits.yaml").read_text() == edited
 
 
 def test_names_stay_text(tmp_path):

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from osrcli import __version__
 from osrcli.cli import (
     bench,
     calibrate,
@@ -37,9 +38,7 @@ for module in (make_splits, train, import_, evaluate, report, bench, metrics, ca
 
 def _version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print(f"osr {version('osrcli')}")
+        print(f"osr {__version__}")
         raise typer.Exit
 
 
@@ -56,7 +55,12 @@ def _top(
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. A user's mistake ends in one message; a fault of ours keeps its traceback."""
     try:
-        app(arguments, prog_name="osr")
+        if "TORCHELASTIC_RUN_ID" in os.environ and int(os.environ.get("WORLD_SIZE", "1")) > 1:  # under torchrun
+            from osrcli.distributed import lead_or_serve
+
+            lead_or_serve(lambda: app(arguments, prog_name="osr"))
+        else:
+            app(arguments, prog_name="osr")
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)

@@ -68,15 +68,16 @@ def as_table(records: Sequence[dict[str, Any]]) -> str:
     from osrcli.reporting.tables import Entry, Table
 
     keys = {"accuracy": "Accuracy", "auroc": "AUROC", "oscr": "OSCR", "macro_f1": "F1 (K+1)"}
+    words = ("unknowns", "method", "backbone", "recipe", "changes", "scorer", "scorer_settings")
+    shown = [key for key in words if key in ("method", "scorer") or len({record[key] for record in records}) > 1]
+    seeds = len({record["seed"] for record in records}) > 1
     rows = []
     for record in records:
-        words = (
+        label = [
             record["split"],
-            record["unknowns"] * (record["unknowns"] != "unknown"),
-            record["method"],
-            record["scorer"],
-            record["scorer_settings"],
-        )
+            *(record[key] for key in shown if record[key] != "unknown"),
+            f"seed={record['seed']}" * seeds,
+        ]
         entries = [Entry() if record[key] is None else Entry(f"{100 * record[key]:.2f}") for key in keys]
-        rows.append((" ".join(filter(None, words)), [*entries, Entry(f"{record['n_known']}/{record['n_unknown']}")]))
+        rows.append((" ".join(filter(None, label)), [*entries, Entry(f"{record['n_known']}/{record['n_unknown']}")]))
     return as_terminal([Table("", [*keys.values(), "Known/unknown"], rows, "Trial, method, scorer")]) if rows else ""

@@ -16,7 +16,8 @@ def command(
         Option(metavar="K|a,b|FILE|all", help="How many known classes to draw; or which, by name or in a file."),
     ] = None,
     unknown: Annotated[
-        str | None, Option(metavar="a,b|FILE", help="The unknown classes, by name or in a file.")
+        str | None,
+        Option(metavar="a,b|FILE", help="The unknown classes: by name, in a file, or a folder's subfolders."),
     ] = None,
     trials: Annotated[int | None, Option(help="How many different draws. [default: 5]")] = None,
     seed: Annotated[int | None, Option(help="The seed of the draws. [default: 0]")] = None,
@@ -28,7 +29,7 @@ def command(
         ),
     ] = None,
     out: Out = None,
-    force: Annotated[bool, Option("--force", help="Replace a different file of the same name.")] = False,
+    force: Annotated[bool, Option("--force", help="Replace the file even if it was edited by hand.")] = False,
     data: Data = DATA,
 ) -> None:
     """Write a split file: which classes are known and which unknown."""
@@ -37,6 +38,10 @@ def command(
     from osrcli.runs import safe_name
 
     def listed(value: str | None) -> list[str] | None:
+        if value and "/" in value and Path(value[:255]).is_dir():
+            from osrcli.data.folders import subfolders
+
+            return list(subfolders(value))
         if value is None or not Path(value[:255]).is_file():
             return None if value is None else names(value)
         from osrcli.tables import read_list

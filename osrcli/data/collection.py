@@ -90,8 +90,7 @@ def read_collection(dataset: Dataset, path: Path, part: str) -> Files:
     names = {file: _relative(file, path) for files in parts.values() for each in files.values() for file in each}
     if missing := sorted(test - set(names.values())):  # renamed, a test image would be trained on
         raise OsrError(
-            f"The split's test images {some(missing, 3)} are no longer in {path}. "
-            "Run osr make-splits again with --force."
+            f"The split's test images {some(missing, 3)} are no longer in {path}. Run osr make-splits again."
         )
     files = parts.get("train" if test and part == "test" else part, {})
     wanted = {

@@ -55,11 +55,14 @@ class ImageSet:
         ]
 
     @cached_property
+    def contents(self) -> list[list[str]]:
+        """For each class, a hash of each file, or one of its array. They are the same on every machine."""
+        return [[*map(file_hash, group)] if isinstance(group, list) else [_array_hash(group)] for group in self.groups]
+
+    @property
     def digest(self) -> str:
-        """A hash of the contents, the same on every machine. It is part of a run's identity."""
-        return short_hash(
-            [[*map(file_hash, group)] if isinstance(group, list) else _array_hash(group) for group in self.groups]
-        )
+        """One hash of all the contents. It is part of a run's identity."""
+        return short_hash(self.contents)
 
 
 def _array_hash(array: NDArray[np.uint8]) -> str:
@@ -148,7 +151,11 @@ def training_images(
     train = read_images(dataset, data, "train", known)
     val = read_images(dataset, data, "val", known, partial=True)
     if not len(val):
-        return train, held_out_rows(train.labels, settings.held_out, settings.seed)
+        held = held_out_rows(train.labels, settings.held_out, settings.seed)
+        if held.any() and isinstance(train.groups[0], list):  # a copy goes wherever its first occurrence goes
+            _, first, which = np.unique(np.concatenate(train.contents), return_index=True, return_inverse=True)
+            held = held[first[which]]
+        return train, held
     pairs = list(zip(train.groups, val.groups, strict=True))
     held = np.concatenate([np.repeat([False, True], [len(a), len(b)]) for a, b in pairs])
     return ImageSet(train.classes, tuple([*a, *b] for a, b in pairs)), held

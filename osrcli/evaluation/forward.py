@@ -12,11 +12,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from osrcli import distributed
 from osrcli.data.batches import Source, to_input
 from osrcli.errors import OsrError
 from osrcli.files import atomic, write_text
 from osrcli.methods.base import Method
-from osrcli.methods.frozen import inference_batch
+from osrcli.methods.inputs import inference_batch
 from osrcli.outputs import Outputs
 from osrcli.terminal import progress
 
@@ -41,12 +42,25 @@ def forward_pass(
     model: Method, source: Source, forward: Forward = plain, first: int = 0
 ) -> Iterator[list[NDArray[np.float32]]]:
     """Logits and features batch by batch, from row `first`."""
-    for images in source.chunks(np.arange(first, len(source)), inference_batch(model)):
-        with torch.no_grad():
-            arrays = [each.float().cpu().numpy() for each in forward(model, to_input(images, model.settings.channels))]
+    for arrays in distributed.everywhere(_in_turns, model, source, forward, first):
         if not all(np.isfinite(array).all() for array in arrays):
             raise OsrError("The model gave NaN or infinite outputs. Check its weights, or try --precision float32.")
         yield arrays
+
+
+def _in_turns(model: Method, source: Source, forward: Forward, first: int) -> Iterator[list[NDArray[np.float32]]]:
+    """Processes take the batches in turn, with no padding, so each image is seen exactly once."""
+    size, rows = inference_batch(model), np.arange(first, len(source))
+    own = rows[(rows - first) // size % distributed.size() == distributed.rank()]
+    batches = source.chunks(own, size) if len(own) else iter(())
+    for _ in range(0, len(rows), size * distributed.size()):
+        arrays = []
+        if (images := next(batches, None)) is not None:
+            with torch.no_grad():
+                arrays = [
+                    each.float().cpu().numpy() for each in forward(model, to_input(images, model.settings.channels))
+                ]
+        yield from filter(None, distributed.gathered(arrays))
 
 
 class OutputCache:

@@ -19,7 +19,7 @@ from osrcli.errors import NotApplicableError, OsrError, some, unknown_name
 from osrcli.evaluation.forward import VIEWS, Forward, OutputCache
 from osrcli.files import short_hash
 from osrcli.methods.base import Method
-from osrcli.methods.frozen import model_source
+from osrcli.methods.inputs import model_source
 from osrcli.methods.models import for_inference, load_model, place
 from osrcli.outputs import Outputs
 from osrcli.protocols.splits import Split

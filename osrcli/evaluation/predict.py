@@ -16,7 +16,7 @@ from osrcli.data.folders import image_files
 from osrcli.errors import OsrError
 from osrcli.evaluation.calibration import read_calibration
 from osrcli.evaluation.passes import Passes
-from osrcli.methods.frozen import inference_batch
+from osrcli.methods.inputs import inference_batch
 from osrcli.metrics import UNKNOWN
 from osrcli.scorers.choice import make_scorer
 from osrcli.terminal import progress

@@ -69,9 +69,9 @@ class TimmBackbone(Backbone):
         except Exception as error:  # the hub client has many kinds for no network, no access and no such file
             reason = str(error).strip().partition("\n")[0]
             raise OsrError(
-                f"The pretrained weights of {self.settings.backbone} could not be fetched ({reason}). Download "
-                f"model.safetensors from https://huggingface.co/{self.config.hf_hub_id or 'timm'} and give it with "
-                "--set weights=FILE (for osr import, --weights FILE), or train from scratch with --recipe fast."
+                f"The pretrained weights of {self.name} could not be fetched ({reason}). Download model.safetensors "
+                f"from https://huggingface.co/{self.config.hf_hub_id or 'timm'} and give it with --set weights=FILE "
+                "(for osr import, --weights FILE), or train from scratch with --recipe fast."
             ) from error
 
     def load_pretrained(self) -> None:

@@ -76,12 +76,8 @@ class Split:
             if twice := [name for name, count in Counter(names).items() if count > 1]:
                 raise OsrError(f"{where} lists {some(twice)} twice. List each class once.")
         for each in trial.unknown.values():
-            both = (
-                [name for name in trial.known if name in set(each.classes or trial.known)]
-                if each.dataset == self.dataset
-                else []
-            )
-            if both:
+            both = sorted(set(trial.known).intersection(each.classes or trial.known))
+            if both and each.dataset == self.dataset:
                 raise OsrError(f"In {where}, {some(both)} is both known and unknown. Remove it from one of the lists.")
 
     def each(self) -> list["Split"]:
@@ -106,10 +102,12 @@ class Split:
 def find_split(address: str | None) -> Split:
     """`cifar10`, `cifar10/0`, `my.yaml` or `my.yaml/0`. A name means `./splits/NAME.yaml`, else a published split.
 
-    No address means the only file in `./splits`, else `digits`.
+    No address means the only file in `./splits`, or else `digits`.
     """
     local = {path.stem: path for path in sorted(LOCAL.glob("*.yaml"))}
     if address is None:
+        if len(local) > 1 and "digits" not in local:
+            raise OsrError(f"Name the split to use: one of {some(local, 20)}.")
         address = str(*local.values()) if len(local) == 1 else "digits"
     name, trial = match.groups() if (match := re.fullmatch(r"(.+)/(\d+)", address)) else (address, None)
     named = shipped_splits() | local
@@ -246,11 +244,19 @@ def split_text(split: Split, beside: Path | None = None) -> str:
     return dump_yaml(content)
 
 
+def _seal(body: bytes) -> bytes:
+    return (
+        f"# Written by osr make-splits ({short_hash(body.hex())}). It will not replace this file once edited.".encode()
+    )
+
+
 def write_split(split: Split, path: Path, *, force: bool = False) -> None:
-    """Write a split file. A different one that is already there may hold someone's edits, and is kept."""
+    """Write a split file. It replaces an earlier one of ours, but never one that someone wrote or edited."""
     text = split_text(split, Path(os.path.abspath(path.parent)))
     if path.exists() and not force:
-        if path.read_bytes() == text.encode():
-            return
-        raise OsrError(f"{path} exists and differs. Choose another file with --out, or replace it with --force.")
-    write_text(path, text)
+        first, _, body = path.read_bytes().partition(b"\n")
+        if first != _seal(body):
+            raise OsrError(
+                f"{path} was written or edited by hand. Choose another file with --out, or replace it with --force."
+            )
+    write_text(path, f"{_seal(text.encode()).decode()}\n{text}")

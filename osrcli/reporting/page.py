@@ -149,9 +149,8 @@ def _reproduce(report: Report, selection: Selection) -> Iterator[str]:
             ]
         except (OsrError, OSError) as error:
             lines = [f"# {error}"]
-        yield (
-            f"<details><summary>{_text(summary.label(row))}</summary><pre>{'&#10;'.join(map(_text, dict.fromkeys(lines)))}</pre></details>"
-        )
+        listing = "\n".join(map(_text, dict.fromkeys(lines)))
+        yield f"<details><summary>{_text(summary.label(row))}</summary><pre>{listing}</pre></details>"
 
 
 def as_html(report: Report, selection: Selection) -> str:

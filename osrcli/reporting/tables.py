@@ -131,10 +131,8 @@ class Report:
         cells = self.summary.cells
         notes = ["Percent: mean ± sample sd (trials)."]
         if shared := self.summary.shared:
-            notes.append(
-                "Every row: "
-                f"{', '.join(f'{key} {word}' if key in ('backbone', 'recipe') else word for key, word in shared.items())}."
-            )
+            words = (f"{key} {word}" if key in ("backbone", "recipe") else word for key, word in shared.items())
+            notes.append(f"Every row: {', '.join(words)}.")
         if any(cell.trials < cell.expected for cell in cells.values()):
             notes.append("(n/N!) marks a cell with missing trials: it is not comparable with a full one.")
         if any(len(cell.records) > cell.trials for cell in cells.values()):

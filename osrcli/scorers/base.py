@@ -107,8 +107,9 @@ class Scorer:
         parts, size = [], self.rows(outputs)
         for first in range(0, len(outputs), size):
             logits = tensor(outputs.logits[first : first + size], device)
-            wanted = "features" in self.needs and outputs.features is not None
-            features = tensor(outputs.features[first : first + size], device) if wanted else logits[:, :0]  # type: ignore[index]
+            features = logits[:, :0]
+            if "features" in self.needs and outputs.features is not None:
+                features = tensor(outputs.features[first : first + size], device)
             values = self.ranking(logits, features) if ranking else self.score(logits, features)
             parts.append((values, self.predict(logits), self.decide(logits, features) if decide else None))
         joined: list[Any] = [

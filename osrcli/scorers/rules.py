@@ -93,7 +93,7 @@ class TripleSigmoid(Scorer):
     parameters: dict[str, float] = TripleSigmoidMethod.defaults
 
     def adopt(self, settings: Settings) -> None:
-        self.parameters = {key: settings.options[key] for key in TripleSigmoidMethod.defaults}
+        self.parameters = {key: settings.options.get(key, value) for key, value in self.parameters.items()}
 
     def _shortfall(self, logits: Tensor) -> Tensor:
         return triple_sigmoid(logits, **self.parameters)[1]

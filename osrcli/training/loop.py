@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from osrcli import distributed
 from osrcli.data.augment import augment
 from osrcli.data.batches import Source, to_input
 from osrcli.errors import OsrError
@@ -35,7 +36,12 @@ class Trainer:
     def __init__(self, model: Method, images: Source, held_out: Source | None = None) -> None:
         self.model, self.images, self.held_out = model, images, held_out
         self.settings, self.device = model.settings, model.mean.device
-        self.batch_size = min(self.settings.batch_size, len(images))
+        self.share = min(self.settings.batch_size, len(images)) // distributed.size()  # of a batch, for this process
+        self.batch_size = self.share * distributed.size()
+        if self.share < 2:
+            raise OsrError(
+                f"Each of {distributed.size()} processes needs 2 images of a batch. Raise batch_size, or use fewer."
+            )
         self.batches = len(images) // self.batch_size  # the short last batch is dropped; each epoch drops other images
         self.epochs = max(self.settings.epochs, math.ceil(self.settings.min_steps / self.batches))
         self.optimizers = Optimizers(model, self.device)
@@ -51,7 +57,7 @@ class Trainer:
         graphs = (
             self.device.type == "cuda" and small and self.model.capturable and self.model.precision != torch.float16
         )
-        return Graphed(bound) if graphs else bound
+        return Graphed(bound) if graphs and distributed.size() == 1 else bound
 
     def fit(self, checkpoint: Path | None = None, title: str = "training") -> list[dict[str, float]]:
         """Train to the last epoch, from `checkpoint` if it exists. Returns the log, a row per epoch."""
@@ -62,10 +68,13 @@ class Trainer:
             sample = next(self.images.chunks(np.linspace(0, len(self.images) - 1, count, dtype=int), count))
             self.model.backbone.prepare(self.model.normalise(to_input(sample, self.settings.channels)))
         per_epoch, next_save = self.batches * len(self.passes), 0.0
-        with progress(title, self.epochs * per_epoch, len(self.log) * per_epoch) as advance:
+        with progress(
+            title, self.epochs * per_epoch, len(self.log) * per_epoch, hidden=distributed.rank() > 0
+        ) as advance:
             while len(self.log) < self.epochs:
-                self._epoch(len(self.log), advance)
-                if checkpoint and (start := time.monotonic()) >= next_save and len(self.log) < self.epochs:
+                self.train_epoch(len(self.log), advance)
+                due = (start := time.monotonic()) >= next_save and len(self.log) < self.epochs
+                if checkpoint and due and distributed.rank() == 0:
                     self._save(checkpoint)
                     next_save = start + (time.monotonic() - start) / CHECKPOINT_SHARE
         if self.best:
@@ -75,19 +84,20 @@ class Trainer:
         self.model.eval()
         return self.log
 
-    def _epoch(self, epoch: int, advance: Callable[[int], None]) -> None:
+    def train_epoch(self, epoch: int, advance: Callable[[int], None]) -> None:
         start = time.monotonic()
         rng = np.random.default_rng([self.settings.seed, epoch])
-        torch.manual_seed(rng.integers(2**63))
+        torch.manual_seed(rng.integers(2**63) + distributed.rank())
         self.model.train()
         total, done, steps = torch.zeros((), device=self.device), 0, self.batches * len(self.passes)
         for step in self.passes:
             for images, labels in self._chunks(epoch, rng):
-                for batch in zip(images.split(self.batch_size), labels.split(self.batch_size), strict=True):
+                for batch in zip(images.split(self.share), labels.split(self.share), strict=True):
                     self.optimizers.set_rate(rate_factor(self.settings, self.epochs, epoch, done / steps))
                     total += step(*batch)
                     done += 1
                     advance(1)
+                distributed.average([total])
                 if not total.isfinite():
                     raise self._diverged(epoch)
         row = {
@@ -105,6 +115,7 @@ class Trainer:
         """One shuffled, augmented pass, in chunks of whole batches."""
         s, count = self.settings, len(self.images)
         order = rng.permutation(count)[: self.batches * self.batch_size]
+        order = order.reshape(self.batches, -1, self.share)[:, distributed.rank()].ravel()
         # Alternating shows each image both ways in any two epochs, which short runs learn more from than chance.
         coins = (
             np.random.default_rng(s.seed).integers(0, 2, count) + epoch
@@ -112,7 +123,8 @@ class Trainer:
             else rng.integers(0, 2, count)
         )
         mirrored = (coins % 2 == 1) & (s.flip != "none")
-        size = self.batch_size * max(1, CHUNK_PIXELS[self.device.type] // (s.side**2 * self.batch_size))
+        size = self.share * max(1, CHUNK_PIXELS[self.device.type] // (s.side**2 * self.share))
+        rng = rng if distributed.size() == 1 else rng.spawn(distributed.size())[distributed.rank()]
         for first, images in zip(range(0, len(order), size), self.images.chunks(order, size), strict=True):
             rows = order[first : first + size]
             labels = torch.as_tensor(self.images.labels[rows], device=self.device)
@@ -145,3 +157,10 @@ class Trainer:
             self.log, self.best = state["log"], state["best"]
         except Exception as error:  # torch.load raises many kinds for a damaged file
             raise OsrError(f"The checkpoint {path} is damaged. Delete it to train this run from the start.") from error
+
+
+def fit(model: Method, images: Source, held_out: Source, checkpoint: Path, title: str) -> Trainer:
+    """One process's part of a training run."""
+    trainer = Trainer(model, images, held_out)
+    trainer.fit(checkpoint, title)
+    return trainer

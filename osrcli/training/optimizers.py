@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from osrcli import distributed
 from osrcli.methods.base import Method
 
 
@@ -96,6 +97,8 @@ class Optimizers:
         for optimizer in self.named[name]:
             optimizer.zero_grad()
         self.scaler.scale(loss).backward(inputs=self.parameters[name])
+        # What DistributedDataParallel does. Its wrapper cannot follow a step with several optimisers.
+        distributed.average([p.grad for p in self.parameters[name] if p.grad is not None])
         for optimizer in self.named[name]:
             self.scaler.step(optimizer)
         self.scaler.update()

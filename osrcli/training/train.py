@@ -8,7 +8,6 @@ import platform
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -16,18 +15,19 @@ import torch
 from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
+from osrcli import __version__, distributed
 from osrcli.catalog import SCORERS
 from osrcli.data.images import ImageSet, is_own, training_digest, training_images
 from osrcli.device import describe
 from osrcli.errors import OsrError
 from osrcli.files import file_hash, short_hash, write_text
 from osrcli.methods.base import Method
-from osrcli.methods.frozen import model_source
+from osrcli.methods.inputs import training_source
 from osrcli.methods.models import build_model, load_outside, place, save_model
 from osrcli.protocols.splits import Split
 from osrcli.runs import Run
 from osrcli.terminal import say
-from osrcli.training.loop import Trainer
+from osrcli.training.loop import fit
 from osrcli.training.recipes import SSB, Recipe
 
 
@@ -47,7 +47,7 @@ def new_config(origin: str, split: Split, recipe: Recipe, model: Method, **more:
         ),
         **more,
         "settings": recipe.settings.flat(),
-        "versions": {"osr": version("osrcli"), "torch": str(torch.__version__), "python": platform.python_version()},
+        "versions": {"osr": __version__, "torch": str(torch.__version__), "python": platform.python_version()},
     }
 
 
@@ -128,21 +128,21 @@ class Job:
 
     def _train(self, run: Run, model: Method, images: ImageSet, held: Any) -> None:
         began, device = time.monotonic(), model.mean.device
-        source = model_source(model, images, run, run.cache)
+        source = training_source(model, images, run)
         if model.settings.frozen:
             model.backbone.requires_grad_(False)
-        trainer = Trainer(model, source.subset(~held), source.subset(held))
-        del source
+        source, held_out = source.subset(~held), source.subset(held)
         if run.checkpoint.exists():
             say(f"{self.split.address}: resuming {run.name}")
-        log = trainer.fit(run.checkpoint, self.split.address)
+        trainer = distributed.everywhere(fit, model, source, held_out, run.checkpoint, self.split.address)
+        log = trainer.log
         table = io.StringIO()
         writer = csv.DictWriter(table, log[0], lineterminator="\n")
         writer.writeheader()
         writer.writerows(log)
         write_text(run.log, table.getvalue())
         facts = {
-            "hardware": describe(device),
+            "hardware": describe(device) + f" x {distributed.size()}" * (distributed.size() > 1),
             "precision": str(model.precision).removeprefix("torch."),
             "train_images": len(trainer.images),
             "held_out_images": int(held.sum()),

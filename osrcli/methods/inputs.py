@@ -5,6 +5,7 @@ from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 
@@ -21,6 +22,15 @@ BATCH_PIXELS = {"cpu": 2**17, "mps": 2**20, "cuda": 2**22}
 def inference_batch(model: Method) -> int:
     """A batch whose activations stay near a CPU's cache, or fill a GPU."""
     return max(8, BATCH_PIXELS[model.mean.device.type] // model.settings.side**2)
+
+
+def training_source(model: Method, images: ImageSet, run: Run) -> Source:
+    """Vaze's RandAugment comes before the resize, so with it arrays of small images keep their size."""
+    s, first = model.settings, images.groups[0]
+    native = s.randaugment_n and not (s.frozen or s.crop) and s.keep == "last"
+    if native and isinstance(first, np.ndarray) and first.shape[3] <= s.channels:
+        return Resident(np.concatenate(images.groups), images.labels, model.mean.device)
+    return model_source(model, images, run, run.cache)
 
 
 def model_source(model: Method, images: ImageSet, run: Run, cache: Path | None) -> Source:

@@ -1,0 +1,64 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+import torch
+from conftest import only_run
+from safetensors.torch import load_file
+
+
+def torchrun(*arguments):
+    launch = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--standalone",
+        "--local-addr",
+        "127.0.0.1",
+        "--nproc-per-node",
+        "2",
+    ]
+    result = subprocess.run(
+        [*launch, "-m", "osrcli", *arguments, "--device", "cpu"], capture_output=True, text=True, timeout=200
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def test_two_processes_train_and_evaluate_as_one_does(osr):
+    """Without batch norm, dropout or augmentation, halving each batch changes nothing but rounding."""
+    settings = (
+        "side=32",
+        "epochs=1",
+        "optimizer=sgd",
+        "lr=0.01",
+        "weight_decay=0",
+        "shift=0",
+        "rotated=0",
+        "precision=float32",
+        "batch_size=256",
+    )
+    arguments = (
+        "bench",
+        "digits/0",
+        "--backbone",
+        "lenet++",
+        *(word for pair in settings for word in ("--set", pair)),
+        "--json",
+    )
+    (alone,) = json.loads(osr(*arguments, "--runs", "alone").out)
+    (together,) = json.loads(torchrun(*arguments))
+    assert together["hardware"].endswith(" x 2")
+    torch.testing.assert_close(
+        *(load_file(only_run(runs) / "weights.safetensors") for runs in ("runs", "alone")), atol=1e-5, rtol=0
+    )
+    assert (together["n_known"], together["n_unknown"]) == (alone["n_known"], alone["n_unknown"])
+    sharded = osr("report", "--per-image").out.splitlines()[1:]
+    shutil.rmtree(only_run() / "outputs")
+    osr("evaluate")
+    plain = osr("report", "--per-image").out.splitlines()[1:]
+    assert [float(line.split(",")[-1]) for line in sharded] == pytest.approx(
+        [float(line.split(",")[-1]) for line in plain], abs=1e-6
+    )

@@ -1,0 +1,325 @@
+import csv
+import io
+import json
+import re
+import shlex
+import shutil
+import subprocess
+from html.parser import HTMLParser
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from conftest import COLOURS, QUICK, SMALL, osr_process, write_classes
+from pytest import approx
+from scipy import stats
+
+from osrcli.catalog import FIGURES
+from osrcli.metrics import METRICS
+from osrcli.protocols.splits import find_split
+from osrcli.runs import Run
+
+NAMES = ["<b>a&b</b>", "50%_x", "[red]", "=1+1", "$x$|\\y\x1b[2J"]
+
+
+def store(values, split="bench", classes=None, **fields):
+    """A run for each trial's AUROC."""
+    for trial, value in enumerate(values):
+        if value is None:
+            continue
+        record = dict.fromkeys(METRICS) | {
+            "split": f"{split}/{trial}",
+            "method": "softmax",
+            "backbone": "vgg32",
+            "recipe": "fast",
+            "changes": "",
+            "scorer": "mls",
+            "scorer_settings": "",
+            "average": "none",
+            "rule": "threshold",
+            "unknowns": "unknown",
+            "setup": "s",
+            "split_lists": "l",
+            "trial_classes": str(classes[trial] if classes else trial),
+            "samples_file": "",
+            "scores_file": "",
+            "seed": 0,
+            "split_trials": len(values),
+            "n_known": 60,
+            "n_unknown": 40,
+            "auroc": value,
+        }
+        Run(Path("runs", f"run{len(list(Path('runs').glob('*'))):03}")).write_records([record | fields])
+
+
+def test_a_checked_table(osr):
+    store([0.7, 0.8, 0.9])
+    store([0.95, None, None], scorer="msp")
+    store([0.6, 0.7, 0.8], method="arpl")
+    assert osr("report", "--metric", "auroc").out == (
+        "bench\n"
+        "Method · scorer  AUROC\n"
+        "---------------  -----------------\n"
+        "arpl · mls       70.0 ± 10.0 (3)\n"
+        "softmax · mls    80.0 ± 10.0 (3) *\n"
+        "softmax · msp    95.0 (1/3!)\n"
+        "\n"
+        "Percent: mean ± sample sd (trials).\n"
+        "* is the best of its column.\n"
+        "Every row: backbone vgg32, recipe fast.\n"
+        "(n/N!) marks a cell with missing trials: it is not comparable with a full one.\n"
+    )
+    assert [row["auroc_sd"] for row in osr.json("report", "--method", "softmax")] == [approx(0.1), None]
+
+
+def test_lower_is_best_for_false_positive_rates(osr):
+    store([0.5], fpr95_known_positive=0.2)
+    store([0.5], fpr95_known_positive=0.1, method="arpl")
+    assert (
+        "| arpl · mls | **10.0 (1)** |" in osr("report", "--metric", "fpr95-known-positive", "--format", "markdown").out
+    )
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"recipe": "paper"},
+        {"backbone": "net1"},
+        {"pretraining": "in1k"},
+        {"split_lists": "m"},
+        {"scorer_settings": "k=1"},
+        {"changes": "epochs=1"},
+        {"setup": "t"},
+        {"average": "mirror"},
+    ],
+)
+def test_unlike_runs_are_never_averaged(osr, other):
+    store([0.7, None])
+    store([None, 0.9], **other)
+    assert sorted(row["auroc"] for row in osr.json("report")) == [0.7, 0.9]
+
+
+def test_intervals_count_repeated_trials_and_seeds_once(osr):
+    store([0.80, 0.82, 0.85, 0.90], classes="aabc")
+    store([0.80, 0.82, 0.87, 0.90], classes="aabc", seed=1)
+    (row,) = osr.json("report")
+    low, high = stats.t.interval(0.95, 2, 0.845, stats.sem([0.81, 0.86, 0.90]))
+    assert [row[key] for key in ("trials", "distinct_trials", "runs", "auroc", "auroc_low", "auroc_high")] == approx(
+        [4, 3, 8, 0.845, low, high]
+    )
+
+
+def test_differences_are_paired_on_shared_trials(osr):
+    store([0.70, 0.80, 0.90, 0.5], scorer="msp")
+    store([0.71, 0.82, 0.93, None])
+    row = osr.json("report", "--baseline", "msp")[0]
+    expected = stats.ttest_rel([0.71, 0.82, 0.93], [0.7, 0.8, 0.9]).confidence_interval()
+    assert [row[f"auroc_{key}"] for key in ("pairs", "difference", "difference_low", "difference_high")] == approx(
+        [3, 0.02, *expected]
+    )
+    assert "+2.0 [-0.5, +4.5] (3)" in osr("report", "--baseline", "softmax,msp").out
+    assert "matches 2 rows" in osr.error("report", "--baseline", "softmax")
+
+
+def test_published_figures_stand_only_beside_the_published_lists(osr):
+    store([0.9] * 5, "cifar10", split_lists="other")
+    assert "published" not in osr("report", "--published").out
+    store([0.9] * 5, "cifar10", split_lists=find_split("cifar10").lists)
+    shown = osr("report", "--published", "--metric", "auroc").out
+    assert re.search(r"published: mls · vgg32 +93\.6† \[1\]", shown)
+    assert "[1] Vaze et al." in shown
+
+
+def test_wide_tables_fit_80_columns_and_lose_nothing(osr):
+    for number in range(7):
+        for unknowns in ("easy", "hard"):
+            store(
+                [0.5 + number / 100] * 2,
+                f"a-long-benchmark-{number}",
+                unknowns=unknowns,
+                changes="epochs=100 widths=128,256,512 smoothing=0.1",
+            )
+    store([0.9], "a-long-benchmark-0", unknowns="easy", method="字" * 50)
+    shown = osr("report", "--ci", "--metric", "auroc").out
+    assert max(len(line) + line.count("字") for line in shown.splitlines()) <= 80
+    assert (shown.count("± 0.0"), shown.count("字")) == (14, 50 * (1 + shown.count("continued")))
+
+
+def test_costs(osr):
+    store([0.5], parameters=999_872, train_seconds=1234.5, train_flops=1.62e14)
+    assert re.search("1 M +1,234 s +162 T", osr("report", "--metric", "parameters,train_seconds,train_flops").out)
+
+
+@pytest.mark.parametrize(
+    "damage", ['{"format": 1, "records": [{"auroc": "x"}]}', '{"format": 1, "rec', "[]", '{"format": 9, "records": []}']
+)
+def test_a_damaged_run_is_named_and_left_out(osr, damage):
+    store([0.7, 0.8, 0.9])
+    Path("runs/run001/results.json").write_text(damage)
+    result = osr("report", "--format", "markdown")
+    assert "80.0 ± 14.1 (2/3!)" in result.out
+    assert "Left out run001" in result.out
+    assert "Left out run001" in result.err
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.texts, self.links = set(), [], []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for key, value in attributes if key in ("src", "href")]
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+def test_names_stay_text_in_every_format(osr):
+    np.savez("x.npz", test_logits=[[2, 0], [0, 3], [1, 1]], test_labels=[0, 1, -1])
+    for name in NAMES:
+        osr("import", "--outputs", "x.npz", "--name", name)
+    osr("evaluate")
+    shown = {
+        format: osr("report", "--format", format).out
+        for format in ("table", "markdown", "latex", "csv", "json", "html")
+    }
+    assert not any("\x1b" in text for text in shown.values())
+    assert all(name in shown["table"] for name in NAMES[:4])
+    assert all(
+        name in shown["markdown"] for name in ("&lt;b&gt;a&amp;b&lt;/b&gt;", r"50%\_x", r"\[red\]", r"\$x\$\|\\y")
+    )
+    assert all(
+        name in shown["latex"]
+        for name in (r"\textless{}b\textgreater{}a\&b", r"50\%\_x", "{[}red{]}", r"\$x\$\textbar{}\textbackslash{}y")
+    )
+    assert {"'=1+1", *NAMES[:3]} < {row["method"] for row in csv.DictReader(io.StringIO(shown["csv"]))}
+    assert {row["method"] for row in json.loads(shown["json"])} == set(NAMES)
+    page = Page(shown["html"])
+    assert "b" not in page.tags
+    assert all(f"{name} · mls" in page.texts for name in NAMES[:4])
+    osr("plot", "roc", "--out", "roc.svg")
+    assert ElementTree.parse("roc.svg").getroot().tag.endswith("svg")
+    if shutil.which("pdflatex"):
+        Path("t.tex").write_text(
+            r"\documentclass{article}\usepackage{booktabs,adjustbox}\begin{document}"
+            + "\n"
+            + shown["latex"]
+            + r"\end{document}"
+        )
+        subprocess.run(
+            ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "t.tex"], check=True, capture_output=True
+        )
+
+
+@pytest.fixture(scope="module")
+def real_runs(tmp_path_factory):
+    """A few small trained runs, with two unknown sets and a semantic distance."""
+    folder = tmp_path_factory.mktemp("report")
+    (folder / "splits").mkdir()
+    (folder / "splits/mine.yaml").write_text(
+        "dataset: digits\ntrials:\n- known: [0, 1, 2, 3]\n  unknown: {easy: [4], hard: [7, 8, 9]}\n  nearest: {4: "
+        "[1, 3], 7: [2, 1], 8: [3, 1.5], 9: [3, 2]}"
+    )
+    osr_process(
+        "bench",
+        "mine",
+        "--method",
+        "softmax,arpl-cs",
+        "--set",
+        "widths=16,16,32",
+        "--set",
+        "epochs=2,3",
+        "--device",
+        "cpu",
+        cwd=folder,
+    )
+    return folder
+
+
+@pytest.fixture
+def results(osr, real_runs):
+    shutil.copytree(real_runs, ".", dirs_exist_ok=True)
+
+
+@pytest.mark.parametrize(("number", "kind"), list(enumerate(FIGURES.own)))
+def test_every_figure_is_drawn(osr, results, number, kind):
+    suffix, start = [("png", b"\x89PNG"), ("svg", b"<?xml"), ("pdf", b"%PDF")][number % 3]
+    osr("plot", kind, "--out", f"figure.{suffix}")
+    assert Path(f"figure.{suffix}").read_bytes().startswith(start)
+
+
+def test_figures_show_the_stored_values(osr, results):
+    from osrcli.plots.subject import Subject
+    from osrcli.reporting.selection import select
+
+    selection = select(Path("runs"), [], {"method": ["softmax"], "unknowns": ["hard"]})
+    records = sorted(selection.records, key=lambda record: record["changes"])
+    for kind, metric in (("roc", "auroc"), ("oscr", "oscr")):
+        lines = FIGURES.load(kind)(Subject(lambda: selection)).axes[0].lines
+        assert [np.trapezoid(line.get_ydata(), line.get_xdata()) for line in lines] == approx(
+            [record[metric] for record in records]
+        )
+    points = FIGURES.load("sweep")(Subject(lambda: selection, setting="epochs")).axes[0].lines[0].get_xydata()
+    assert points == approx(np.array([[2, 100 * records[0]["auroc"]], [3, 100 * records[1]["auroc"]]]))
+    assert "method arpl-cs" in osr.error("plot", "generated", "--method", "softmax")
+
+
+def test_the_failure_view_adds_up_to_the_record(osr, results):
+    run = min(Path("runs").glob("*softmax*"))
+    (row,) = osr.json("report", run, "--unknowns", "hard")
+    assert row["auroc_low"] < row["auroc"] < row["auroc_high"]  # one split, so a bootstrap
+    lines = re.findall(
+        r"^([789]) +([\d.]+) +(\d+) +\d \(\d+%\) +(\d) +([\d.]+)$",
+        osr("report", run, "--unknowns", "hard", "--failures").out,
+        re.M,
+    )
+    assert sorted((line[0], *line[3:]) for line in lines) == [("7", "2", "1"), ("8", "3", "1.5"), ("9", "3", "2")]
+    assert np.average([float(line[1]) for line in lines], weights=[int(line[2]) for line in lines]) == approx(
+        100 * row["auroc"], abs=0.05
+    )
+    osr("report", run, "--unknowns", "hard", "--per-image", "--out", "scores.csv")
+    assert osr.json("metrics", "scores.csv")["oscr"] == row["oscr"]
+    assert {
+        line["true_class"]
+        for line in csv.DictReader(Path("scores.csv").read_text().splitlines())
+        if line["label"] == "-1"
+    } == set("789")
+
+
+def test_the_page_is_self_contained_and_its_commands_reproduce_it(osr, results):
+    page, before = (
+        Page(osr("report", "--method", "softmax", "--format", "html").out),
+        osr.json("report", "--method", "softmax", "--metric", "auroc"),
+    )
+    assert len(page.links) >= 10
+    assert all(link.startswith("data:image/png") for link in page.links)
+    shutil.rmtree("runs")
+    for text in page.texts:
+        if text.startswith("osr bench"):
+            osr(*shlex.split(text)[1:])
+    assert osr.json("report", "--metric", "auroc") == before
+
+
+def test_pictures_are_the_scored_images(osr):
+    from osrcli.reporting.per_image import PerImage
+    from osrcli.reporting.pictures import Pictures
+
+    for part in ("train", "test"):
+        write_classes(f"data/cifar10/{part}", 3, dict(zip(("cat", "dog", "ship"), COLOURS.values(), strict=False)))
+    osr("make-splits", "cifar10", "--known", "dog,cat", "--unknown", "ship", "--out", "s.yaml")
+    (record,) = osr.json("bench", "s.yaml", *SMALL, *QUICK)
+    each = PerImage(Run(Path("runs", record["run"])), record)
+    assert [Pictures(each.run, each.samples, None)[row].mean((0, 1)).argmax() for row in range(9)] == [
+        1,
+        1,
+        1,
+        0,
+        0,
+        0,
+        2,
+        2,
+        2,
+    ]
