@@ -71,7 +71,7 @@ def test_json_is_alone_on_stdout_and_folders_come_from_the_environment(osr):
     [
         (["report"], "no results"),
         (["evaluate"], "no runs"),
-        (["evaluate", "--scorer", "mks"], "Did you mean 'mls'"),
+        (["evaluate", "--scorer", "mlss"], "Did you mean 'mls'"),
         (["report", "--format", "pdf"], "Unknown format"),
         (["metrics", "absent.csv"], "No such file"),
         (["make-splits", "mnsit"], "Did you mean 'mnist'"),

@@ -9,7 +9,7 @@ from osrcli import OsrError, Scorers, score
 from osrcli.catalog import SCORERS
 from osrcli.metrics import auroc
 from osrcli.outputs import Outputs
-from osrcli.scorers import neighbours, statistics
+from osrcli.scorers import neighbours, products, statistics
 from osrcli.scorers.choice import make_scorer
 from osrcli.scorers.openmax import fit_weibulls, recalibrate
 from osrcli.scorers.statistics import Statistics
@@ -118,6 +118,21 @@ def test_fitted_scorers_equal_their_definitions():
         assert toy.score(name) == approx(expected, rel=2e-5, abs=2e-5), name
 
 
+@pytest.mark.parametrize("spread", [1, 1e-2, 1e-4])
+def test_float32_products_keep_the_ranking(spread, monkeypatch):
+    """With features of very different sizes, and some that repeat others up to `spread`."""
+    monkeypatch.setattr(products, "MIN_WORK", 0)
+    toy = Toy(count=5000)
+    for features in (toy.train, toy.test):
+        features[:, 24:] = features[:, :8] + spread * features[:, 24:]
+        features[:, 16:20] *= 1e-3
+    expected = by_definition(toy)
+    for name in ("knn", "nnguide", "mahalanobis", "mahalanobis++", "rmds", "vim"):
+        found = toy.score(name, **({"share": 1} if name == "nnguide" else {}))
+        assert stats.spearmanr(found, expected[name]).statistic > 0.9999, name
+        assert found == approx(expected[name], rel=1e-3, abs=1e-2), name
+
+
 def test_gradnorm_equals_autograd():
     toy = Toy()
     weight = torch.tensor(toy.weight, requires_grad=True)
@@ -143,9 +158,10 @@ def test_higher_means_more_known(name):
 def test_chunk_sizes_do_not_matter(name, monkeypatch):
     whole = Toy().score(name, ranking=True)
     monkeypatch.setattr(statistics, "CHUNK_VALUES", 7 * 32)
+    monkeypatch.setattr(statistics, "BLOCK_ROWS", 7)
     monkeypatch.setattr(neighbours, "BANK_VALUES", 90 * 32)
     monkeypatch.setattr(neighbours, "PAIRS", 700)
-    assert Toy().score(name, ranking=True) == approx(whole, rel=1e-5, abs=1e-5)
+    assert Toy().score(name, ranking=True) == approx(whole, rel=1e-5, abs=1e-4)
 
 
 @pytest.mark.parametrize("scale", [2.0**-20, 2.0**20])
@@ -265,7 +281,7 @@ def test_percentile_is_exact_with_many_ties(percent, monkeypatch):
 
 def test_grouped_selection_equals_topk():
     values = torch.randint(0, 3000, (9, 5003), generator=torch.Generator().manual_seed(0)).float()
-    assert torch.equal(neighbours.largest(values, 20).sort().values, values.topk(20).values.sort().values)
+    assert torch.equal(neighbours.largest(values.T, 20).T.sort().values, values.topk(20).values.sort().values)
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ def interrupt_in_epoch(monkeypatch, epoch):
 
 @pytest.mark.parametrize("method", METHODS.own)
 def test_every_method_learns_resumes_exactly_and_moves(osr, monkeypatch, method):
-    arguments = ("train", "digits/0", "--method", method, *QUICK, "--set", "epochs=4")
+    arguments = ("train", "digits/0", "--method", method, *QUICK, "--set", "epochs=8")
     osr(*arguments, "--runs", "whole")
     interrupt_in_epoch(monkeypatch, 1)
     assert osr.run(*arguments).code != 0

@@ -1,9 +1,10 @@
 """Triple-Sigmoid (Tran et al., IEEE Access 10, 2022)."""
 
+import math
 from typing import Any, ClassVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from osrcli.errors import OsrError
 from osrcli.methods.base import Method
@@ -48,6 +49,17 @@ class TripleSigmoid(Method):
         self.shape = {key: self.options[key] for key in self.defaults}
         if min(self.shape[key] for key in ("w1", "w2", "w3")) <= 0 or self.shape["alpha"] >= self.shape["beta"]:
             raise OsrError("triple-sigmoid needs w1, w2 and w3 above 0, and alpha below beta.")
+
+    def build_head(self) -> nn.Module:
+        """The paper's networks have a bias. One that lacks it gets one, starting where t = 1/K.
+
+        Without it an image that excites no feature has logits of 0, which is exactly the threshold.
+        """
+        head, o = self.backbone.linear_head(self.classes), self.options
+        if head.bias is None and o["w1"] > 0:
+            start = o["alpha"] - (math.log(self.classes - 1) + o["delta"] + o["w2"] * (o["alpha"] - o["gamma"])) / o["w1"]
+            head.bias = nn.Parameter(torch.full((self.classes,), start))
+        return head
 
     def loss(self, logits: Tensor, features: Tensor, labels: Tensor) -> Tensor:
         value, rest = triple_sigmoid(logits, **self.shape)

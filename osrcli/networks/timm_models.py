@@ -78,7 +78,8 @@ class TimmBackbone(Backbone):
         self.layers.load_state_dict(self._download(num_classes=0).state_dict())
 
     def pretraining(self) -> str:
-        return f"{self.config.architecture or self.settings.backbone.removeprefix('timm:').split('.')[0]}.{self.config.tag}"
+        architecture = self.name.removeprefix("timm:").partition(".")[0]
+        return f"{architecture}.{self.config.tag}"
 
     def pretrained_head(self, known: Sequence[str]) -> nn.Linear:
         """Load the published classifier, and return the rows of its head that belong to the known wnids."""

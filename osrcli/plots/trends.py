@@ -71,13 +71,12 @@ def openness(subject: Subject) -> Figure:
 def sweep(subject: Subject) -> Figure:
     """A metric against a setting of the training or of the scorer."""
     summary = subject.summary
-    changed = {
-        word.partition("=")[0] for row in summary.rows for word in f"{row.changes} {row.scorer_settings}".split()
-    }
+    words = [set(f"{row.changes} {row.scorer_settings}".split()) for row in summary.rows]
+    changed = {word.partition("=")[0] for word in set.union(*words) - set.intersection(*words)}
     key = subject.setting or (min(changed) if len(changed) == 1 else None)
     if key is None:
         raise NotApplicableError(
-            f"Name the setting with --setting. Those changed in these runs: {some(sorted(changed), 20) or 'none'}."
+            f"Name the setting with --setting. Those that vary in these runs: {some(sorted(changed), 20) or 'none'}."
         )
     key, points = key.rpartition(".")[2], []
 

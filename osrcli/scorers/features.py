@@ -24,7 +24,7 @@ class Cosine(Scorer):
     needs = ("features", "train")
 
     def fit(self, train: Statistics) -> dict[str, Tensor]:
-        return {"directions": unit(train.unit_means)}
+        return {"directions": unit(train.unit_means(train.dtype))}
 
     def score(self, logits: Tensor, features: Tensor) -> Tensor:
         return (features @ self.state["directions"].T).amax(1) / norm(features)

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from osrcli.outputs import Outputs
-from osrcli.scorers.base import Scorer, unit
+from osrcli.scorers.base import Scorer, norm, unit
+from osrcli.scorers.products import product
 from osrcli.scorers.statistics import Statistics, tensor, view
 from osrcli.terminal import warn
 
@@ -17,19 +18,19 @@ GROUP = 32
 
 
 def largest(values: Tensor, k: int) -> Tensor:
-    """The k largest of each row. They lie in the k groups with the largest maxima, and maxima are cheap."""
-    groups = values.shape[1] // GROUP
+    """The k largest of each column. They lie in the k groups of rows with the largest maxima, which are cheap."""
+    groups = values.shape[0] // GROUP
     if groups >= 4 * k:
-        grouped = values[:, : groups * GROUP].unflatten(1, (GROUP, groups))
-        best = grouped.amax(1).topk(k, sorted=False).indices[:, None].expand(-1, GROUP, -1)
-        values = torch.cat([grouped.gather(2, best).flatten(1), values[:, groups * GROUP :]], dim=1)
-    return values.topk(min(k, values.shape[1]), sorted=False).values
+        grouped = values[: groups * GROUP].unflatten(0, (groups, GROUP))
+        best = grouped.amax(1).topk(k, dim=0, sorted=False).indices[:, None].expand(-1, GROUP, -1)
+        values = torch.cat([grouped.gather(0, best).flatten(0, 1), values[groups * GROUP :]])
+    return values.topk(min(k, values.shape[0]), dim=0, sorted=False).values
 
 
-def largest_products(queries: Tensor, bank: Tensor, offsets: Tensor, k: int) -> Tensor:
-    """The k largest of queries @ bank.T + offsets in each row, a block of rows at a time."""
+def largest_products(queries: Tensor, bank: Tensor, k: int) -> Tensor:
+    """[k, N]: the largest products of each query with the bank, a block of queries at a time."""
     blocks = [queries] if torch.compiler.is_exporting() else queries.split(max(1, PAIRS // len(bank)))
-    return torch.cat([largest(torch.addmm(offsets, block, bank.T), k) for block in blocks])
+    return torch.cat([largest(product(bank, block), k) for block in blocks], dim=1)
 
 
 def _warn_if_capped(scorer: Scorer, available: int) -> None:
@@ -42,7 +43,7 @@ def _warn_if_capped(scorer: Scorer, available: int) -> None:
 class Knn(Scorer):
     """Minus the distance from the unit feature to its k-th nearest unit training feature (Sun et al., ICML 2022).
 
-    The bank stays on disk and is read in parts. Products are in float32, about the bank's centre to keep digits.
+    The bank stays on disk and is read in parts. Products are in float32.
     """
 
     defaults: ClassVar[dict[str, Any]] = {"k": 50}
@@ -51,21 +52,18 @@ class Knn(Scorer):
 
     def fit(self, train: Statistics) -> dict[str, Tensor]:
         _warn_if_capped(self, len(train.labels))
-        spread = train.features[:: -(-len(train.labels) // 1024)]
-        return {"bank": view(train.features), "centre": unit(tensor(spread, train.device)).mean(0).float()}
+        return {"bank": view(train.features)}
 
     def rows(self, outputs: Outputs) -> int:
         return max(1, BANK_VALUES // 4 // max(self.state["bank"].shape[1], outputs.logits.shape[1], self.options["k"]))
 
     def score(self, logits: Tensor, features: Tensor) -> Tensor:
-        bank, centre, k = self.state["bank"], self.state["centre"], self.options["k"]
-        queries, nearest = unit(features).float() - centre, None
+        bank, k, queries, nearest = self.state["bank"], self.options["k"], unit(features), None
         for part in bank.split(max(1, BANK_VALUES // bank.shape[1])):
-            part = unit(part.to(features.device, torch.float32)).sub_(centre)
-            found = largest_products(queries, part, torch.linalg.vector_norm(part, dim=1).square() / -2, k)
-            nearest = found if nearest is None else largest(torch.cat([nearest, found], dim=1), k)
+            found = largest_products(queries.float(), unit(part.to(features.device, torch.float32)), k)
+            nearest = found if nearest is None else largest(torch.cat([nearest, found]), k)
         assert nearest is not None
-        return -(queries.double().square().sum(1) - 2 * nearest.amin(1).double()).clamp_min(0).sqrt()
+        return -(norm(queries).square() + 1 - 2 * nearest.amin(0).double()).clamp_min(0).sqrt()
 
 
 class NnGuide(Scorer):
@@ -92,5 +90,5 @@ class NnGuide(Scorer):
     def score(self, logits: Tensor, features: Tensor) -> Tensor:
         bank = self.state["bank"]
         return logits.logsumexp(1) * largest_products(
-            unit(features).float(), bank, bank.new_zeros(1), self.options["k"]
-        ).double().mean(1)
+            unit(features).float(), bank, self.options["k"]
+        ).double().mean(0)

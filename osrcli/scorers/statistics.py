@@ -10,12 +10,15 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional
 
 from osrcli.errors import NotApplicableError, some
 from osrcli.outputs import Outputs
+from osrcli.scorers.products import gram
 from osrcli.terminal import warn
 
 CHUNK_VALUES = 2**19  # 4 MB in float64, which stays in a CPU's cache between operations
+BLOCK_ROWS = 4096  # for sums and matrix products
 SELECT_AT_ONCE = 2**18  # values that a percentile is picked from directly
 
 
@@ -54,12 +57,14 @@ class Statistics:
         assert self.outputs.features is not None
         return self.outputs.features
 
-    def chunks(
-        self, array: NDArray[Any], dtype: torch.dtype = torch.float64, rows: int = 0
-    ) -> Iterator[tuple[slice, Tensor]]:
-        size = max(rows, CHUNK_VALUES // array.shape[1], 1)
-        for first in range(0, len(array), size):
-            yield slice(first, first + size), tensor(array[first : first + size], self.device, dtype)
+    @property
+    def dtype(self) -> torch.dtype:
+        """That of the sums within one block of features. Blocks are added up in float64."""
+        return torch.float64 if self.features.dtype.itemsize > 4 else torch.float32
+
+    def blocks(self, dtype: torch.dtype) -> Iterator[tuple[slice, Tensor]]:
+        for rows in (slice(first, first + BLOCK_ROWS) for first in range(0, len(self.labels), BLOCK_ROWS)):
+            yield rows, tensor(self.features[rows], self.device, dtype)
 
     def each(
         self, function: Callable[[Tensor, Tensor, Tensor], Tensor], *, features: bool = True
@@ -90,11 +95,9 @@ class Statistics:
     @cached_property
     def top(self) -> tuple[Tensor, Tensor]:
         """The largest logit of each sample, and its class."""
-        values, classes = zip(
-            *(logits.max(1) for _, logits in self.chunks(self.outputs.logits, view(self.outputs.logits).dtype)),
-            strict=True,
-        )
-        return torch.cat(values).double(), torch.cat(classes)
+        logits, size = self.outputs.logits, chunk_rows(self.outputs, features=False)
+        classes = np.concatenate([logits[first : first + size].argmax(1) for first in range(0, len(logits), size)])
+        return tensor(logits[np.arange(len(logits)), classes], self.device), tensor(classes, self.device, torch.int64)
 
     @cached_property
     def correct(self) -> Tensor:
@@ -112,8 +115,11 @@ class Statistics:
         """Row sums [2K, D] by `groups` [N]."""
         total = None
         for rows, values in chunks:
-            total = values.new_zeros(2 * self.classes, values.shape[1]) if total is None else total
-            total.index_add_(0, groups[rows], values)
+            ordered, order = groups[rows].sort()
+            present, counts = ordered.unique_consecutive(return_counts=True)
+            sums = functional.embedding_bag(order, values.contiguous(), counts.cumsum(0) - counts, mode="sum").double()
+            total = sums.new_zeros(2 * self.classes, sums.shape[1]) if total is None else total
+            total[present] += sums
         assert total is not None
         return total
 
@@ -133,46 +139,48 @@ class Statistics:
             / self.correct_counts[:, None]
         )
 
-    @cached_property
-    def _feature_sums(self) -> Tensor:
-        return self.class_sums(self.chunks(self.features), self.groups).unflatten(0, (2, self.classes))
+    def _feature_sums(self, dtype: torch.dtype) -> Tensor:
+        """[2, K, D]: of the correct samples, and of the others."""
+        return self.shared(f"sums {dtype}", lambda: self.class_sums(self.blocks(dtype), self.groups)).unflatten(0, (2, -1))
 
     @cached_property
     def mean(self) -> Tensor:
-        return self._feature_sums.sum((0, 1)) / len(self.labels)
-
-    @cached_property
-    def class_means(self) -> Tensor:
-        return self._feature_sums.sum(0) / self.counts[:, None]
+        return torch.stack([block.sum(0) for _, block in self.blocks(self.dtype)]).double().sum(0) / len(self.labels)
 
     @cached_property
     def correct_means(self) -> Tensor:
-        return self._feature_sums[0] / self.correct_counts[:, None]
+        return self._feature_sums(self.dtype)[0] / self.correct_counts[:, None]
 
-    @cached_property
-    def unit_means(self) -> Tensor:
+    def class_means(self, dtype: torch.dtype) -> Tensor:
+        return self._feature_sums(dtype).sum(0) / self.counts[:, None]
+
+    def unit_means(self, dtype: torch.dtype) -> Tensor:
         """The mean [K, D] of each class's features after scaling each to length 1."""
-        units = ((rows, torch.nn.functional.normalize(features)) for rows, features in self.chunks(self.features))
-        return self.class_sums(units, self.labels)[: self.classes] / self.counts[:, None]
+        units = ((rows, functional.normalize(features)) for rows, features in self.blocks(dtype))
+        return self.shared(f"unit {dtype}", lambda: self.class_sums(units, self.labels)[: self.classes] / self.counts[:, None])
 
-    def scatter(self, centred: Callable[[slice, Tensor], Tensor]) -> Tensor:
-        """The mean outer product [D, D] of `centred(rows, features)`."""
-        total = torch.zeros(self.features.shape[1:] * 2, dtype=torch.float64, device=self.device)
-        for rows, features in self.chunks(self.features, rows=2048):
-            deviations = centred(rows, features)
-            total.addmm_(deviations.T, deviations)
+    def pooled(self, class_means: Tensor) -> Tensor:
+        return self.counts.double() @ class_means / len(self.labels)
+
+    def scatter(self, means: Tensor, dtype: torch.dtype, transform: Callable[[Tensor], Tensor] = lambda x: x) -> Tensor:
+        """The covariance [D, D] of the transformed features about their class's row of `means`."""
+        total, means = means.new_zeros(self.features.shape[1:] * 2), means.to(dtype)
+        for rows, features in self.blocks(dtype):
+            total += gram(means.index_select(0, self.labels[rows]).sub_(transform(features)))
         return total / len(self.labels)
 
-    @cached_property
-    def within(self) -> Tensor:
+    def within(self, dtype: torch.dtype) -> Tensor:
         """The covariance about the class means, pooled over classes."""
-        return self.scatter(lambda rows, features: features - self.class_means[self.labels[rows]])
+        return self.shared(f"within {dtype}", lambda: self.scatter(self.class_means(dtype), dtype))
 
-    @cached_property
-    def covariance(self) -> Tensor:
+    @property
+    def mean_square(self) -> Tensor:
+        return (self.within(self.dtype).diagonal() + self.pooled(self.class_means(self.dtype).square())).mean()
+
+    def covariance(self, dtype: torch.dtype) -> Tensor:
         """The covariance of all features: that within classes plus that of their means."""
-        between = self.class_means - self.mean
-        return self.within + between.T @ (between * self.counts[:, None]) / len(self.labels)
+        between = self.class_means(dtype) - self.pooled(self.class_means(dtype))
+        return self.within(dtype) + between.T @ (between * self.counts[:, None]) / len(self.labels)
 
     def percentile(self, percent: float) -> float:
         """Of all feature entries, exactly and interpolated linearly, without sorting or copying them.

@@ -33,8 +33,8 @@
 
 - when: {method: arpl-cs}
   set: {gan_width: 16}
-# Triple-Sigmoid's logits must reach the hundreds, so its head moves 100 times as fast and decays as slowly.
+# Triple-Sigmoid's logits must reach the hundreds, so its head moves 300 times as fast and decays as slowly.
 - when: {method: triple-sigmoid}
-  set: {head_lr: 0.3, weight_decay: 0.03}
+  set: {head_lr: 1, weight_decay: 0.01}
 - when: {method: triple-sigmoid, dataset: [mnist, digits]}
   set: {delta: 1.5}

@@ -1,0 +1,36 @@
+"""Large matrix products. On a CPU those in float32 run as 1x1 convolutions.
+
+PyTorch gives convolutions to oneDNN and matrix products to MKL, which on AMD processors is a third as fast.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+MIN_WORK = 2**25  # multiplications; below this, setting a convolution up costs more than it saves
+
+
+def _as_convolution(rows: Tensor, columns: int) -> bool:
+    if torch.compiler.is_exporting() or not torch.backends.mkldnn.is_available():
+        return False
+    return rows.device.type == "cpu" and rows.dtype == torch.float32 and rows.numel() * columns >= MIN_WORK
+
+
+def _as_pixels(rows: Tensor) -> Tensor:
+    return rows.contiguous()[None, None].permute(0, 3, 1, 2)  # [1, D, 1, N], channels last
+
+
+def product(rows: Tensor, others: Tensor) -> Tensor:
+    """rows @ others.T, in the type of `others`."""
+    rows = rows.to(others.dtype)
+    if not _as_convolution(rows, others.shape[0]):
+        return rows @ others.T
+    return functional.conv2d(_as_pixels(rows), others.contiguous()[:, :, None, None])[0, :, 0].T
+
+
+def gram(rows: Tensor) -> Tensor:
+    """rows.T @ rows, which is the weight gradient of such a convolution."""
+    width = rows.shape[1]
+    if not _as_convolution(rows, width):
+        return rows.T @ rows
+    return torch.nn.grad.conv2d_weight(_as_pixels(rows), (width, width, 1, 1), _as_pixels(rows))[:, :, 0, 0]
