@@ -114,7 +114,7 @@ def predict(home):
         "osr predict (s)",
         "Its peak (MB)",
     )
-    for count in (50, 250):
+    for count in (30, 150):
         (folder := home / f"large{count}/all").mkdir(parents=True)
         for number in range(count):
             (folder / f"{number}.jpg").hardlink_to(home / "large.jpg")

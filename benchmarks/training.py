@@ -1,6 +1,6 @@
 """Images per second of training and inference, beside a plain float32 PyTorch loop on the same network.
 
-    python benchmarks/training.py [vgg32] [methods] [profile]
+    python benchmarks/training.py [vgg32] [methods [NAME...]] [profile]
 
 Our time includes augmentation; the plain loop gets ready-made batches. Each side runs in a process of its own, so
 that neither gains from the other's allocator settings. To see a CPU without bfloat16, set
@@ -56,7 +56,9 @@ def ours(model, images, labels):
 
 def plain(model, images, labels):
     device = "cuda" if CUDA else "cpu"
-    model.to(device)
+    for layer in model.to(device).modules():
+        if isinstance(layer, torch.nn.Dropout):
+            layer.__class__ = torch.nn.Dropout  # PyTorch's own, not ours
     inputs = torch.from_numpy(images).permute(0, 3, 1, 2).contiguous().div(255).to(device).split(BATCH)
     kind = partial(torch.optim.SGD, momentum=0.9) if model.settings.optimizer == "sgd" else torch.optim.Adam
     optimizers = {"classifier": kind(model.parameters_of("classifier"), lr=1e-3)}
@@ -122,7 +124,7 @@ if __name__ == "__main__":
             row(task, f"{theirs:,.0f}", f"{mine:,.0f}", f"{mine / theirs:.2f}")
     if "methods" in wanted:
         table("Method", "Its paper's network", "Plain float32", "osr", "Ratio")
-        for method in METHODS.own:
+        for method in [name for name in wanted if name in METHODS] or METHODS.own:
             (theirs,), (mine,) = compare(method, "paper", 1 if method == "arpl-cs" else 2)
             row(
                 method,

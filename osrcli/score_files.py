@@ -1,5 +1,6 @@
 """Metrics for a table of scores from anywhere: columns `score`, `label` and optionally `prediction`."""
 
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +14,27 @@ from osrcli.terminal import warn
 
 def _canonical(name: str) -> str:
     """One spelling of a class: spreadsheets change letter case, and write 3 as 3.0 or 3,00."""
-    name = name.casefold().replace("\N{MINUS SIGN}", "-")
+    name = unicodedata.normalize("NFKC", name).casefold().replace("\N{MINUS SIGN}", "-")
     whole, _, decimals = name.replace(",", ".").partition(".")
     if whole.removeprefix("-").isdecimal() and not decimals.strip("0"):
         name = whole
     return "unknown" if name == "-1" else name
+
+
+def _check_spellings(path: Path, table: pd.DataFrame, written: pd.Index, names: list[str]) -> None:
+    """Refuse two spellings that could be one class or two: by a stray full stop, or by case in both columns."""
+    columns = [set(table[key].unique()) for key in ("label", "prediction") if key in table]
+    first: dict[str, tuple[str, str]] = {}
+    for spelling, name in zip(written, names, strict=True):
+        other, other_name = first.setdefault(name.rstrip(".,;"), (spelling, name))
+        cased = other != spelling and name != "unknown" and other.casefold() == spelling.casefold()
+        if other_name != name or (
+            cased and len(columns) > 1 and all({other, spelling} <= column for column in columns)
+        ):
+            raise OsrError(
+                f"{path} has both '{other}' and '{spelling}'. "
+                "Use one spelling for one class, or clearly different names for two."
+            )
 
 
 def score_file_metrics(path: Path, threshold: float | None = None) -> dict[str, float | None]:
@@ -30,6 +47,7 @@ def score_file_metrics(path: Path, threshold: float | None = None) -> dict[str, 
         name for name in names if name in ("nan", "#n/a") or (name.startswith("-") and name[1:].isdecimal())
     ]:
         raise OsrError(f"{path} has the label {some(strange)}. Give each row a class, or -1 or 'unknown'.")
+    _check_spellings(path, table, written, names)
     index = {name: number for number, name in enumerate(dict.fromkeys(names))} | {"unknown": UNKNOWN}
     labels, *rest = np.array([index[name] for name in names])[codes].reshape(-1, len(table))
     predictions = decisions = None

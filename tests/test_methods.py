@@ -9,6 +9,7 @@ from osrcli import OsrError
 from osrcli.catalog import BACKBONES, METHODS
 from osrcli.methods.models import build_model, for_inference
 from osrcli.methods.triple_sigmoid import TripleSigmoid, triple_sigmoid
+from osrcli.networks.dropout import Dropout
 from osrcli.protocols.splits import find_split
 from osrcli.settings import Settings
 from osrcli.training.recipes import RECIPES, resolve
@@ -103,6 +104,17 @@ def test_folding_and_batching_leave_outputs_unchanged(backbone):
     with torch.no_grad():
         expected = network.eval()(images)[0][:1]
         torch.testing.assert_close(for_inference(network)(images[:1])[0], expected, atol=1e-4, rtol=1e-4)
+
+
+def test_dropout_keeps_the_mean_and_the_layout():
+    torch.manual_seed(0)
+    ones = torch.ones(50, 7, 20, 21).contiguous(memory_format=torch.channels_last).requires_grad_()
+    dropped = Dropout(0.3)(ones)
+    dropped.sum().backward()
+    assert (dropped.mean().item(), (dropped == 0).float().mean().item()) == approx((1, 0.3), abs=0.01)
+    assert torch.equal(ones.grad, dropped)
+    assert dropped.stride() == ones.stride()
+    assert torch.equal(Dropout(0.3).eval()(ones), ones)
 
 
 def test_one_vs_rest_heads_are_separate():

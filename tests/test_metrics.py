@@ -183,6 +183,8 @@ def test_score_files_as_people_save_them(osr, text):
         (b'score,label\n"1,234",a\n999,unknown\n', "decimals or thousands"),
         (b"score,label,prediction\n1,cat,0\n0,unknown,1\n", "both as names"),
         (b"score,label\n", "no rows"),
+        (b"score,label\n1,a\n0,unknown\n0,unknown.\n", "both 'unknown' and 'unknown.'"),
+        (b"score,label,prediction\n1,a,A\n1,A,a\n0,-1,a\n", "both 'a' and 'A'"),
     ],
 )
 def test_bad_score_files_name_the_cause(osr, content, message):

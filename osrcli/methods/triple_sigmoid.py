@@ -57,7 +57,9 @@ class TripleSigmoid(Method):
         """
         head, o = self.backbone.linear_head(self.classes), self.options
         if head.bias is None and o["w1"] > 0:
-            start = o["alpha"] - (math.log(self.classes - 1) + o["delta"] + o["w2"] * (o["alpha"] - o["gamma"])) / o["w1"]
+            start = (
+                o["alpha"] - (math.log(self.classes - 1) + o["delta"] + o["w2"] * (o["alpha"] - o["gamma"])) / o["w1"]
+            )
             head.bias = nn.Parameter(torch.full((self.classes,), start))
         return head
 

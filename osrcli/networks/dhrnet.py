@@ -6,6 +6,7 @@ Layer sizes are those of a third party's code (github.com/saketd403/CROSR), not 
 from torch import nn
 
 from osrcli.networks.base import Backbone
+from osrcli.networks.dropout import Dropout
 from osrcli.settings import Settings
 
 
@@ -21,9 +22,9 @@ class DhrNet(Backbone):
             for _ in range(count):
                 layers += [nn.Conv2d(inputs, width, 3, padding=1), nn.BatchNorm2d(width), nn.ReLU(inplace=True)]
                 inputs = width
-            layers += [nn.MaxPool2d(2), nn.Dropout(0.25)]
+            layers += [nn.MaxPool2d(2), Dropout(0.25)]
             self.stages[len(layers)] = width
         layers.append(nn.Flatten())
         for size in (inputs * (settings.side // 8) ** 2, self.width):
-            layers += [nn.Linear(size, self.width), nn.ReLU(inplace=True), nn.Dropout(0.5)]
+            layers += [nn.Linear(size, self.width), nn.ReLU(inplace=True), Dropout(0.5)]
         self.layers = nn.Sequential(*layers)

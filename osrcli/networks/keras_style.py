@@ -3,6 +3,7 @@
 from torch import nn
 
 from osrcli.networks.base import Backbone
+from osrcli.networks.dropout import Dropout
 from osrcli.settings import Settings
 
 
@@ -71,9 +72,9 @@ class Net1(KerasStyle):
             self.unit(width)
             self.unit(width)
             self.pool()
-            self.add(nn.Dropout(0.5))
+            self.add(Dropout(0.5))
         self.unit(128, dense=True, last=True)
-        self.add(nn.Dropout(0.5))
+        self.add(Dropout(0.5))
 
 
 class Net2(Net1):
@@ -84,13 +85,13 @@ class Net2(Net1):
     def build(self) -> None:
         for width, dropout in [(64, 0.3), (128, 0.4), (256, 0.4), *[(512, 0.4)] * (2 if self.side >= 32 else 1)]:
             self.unit(width)
-            self.add(nn.Dropout(dropout))
+            self.add(Dropout(dropout))
             self.unit(width)
             self.pool()
-        self.add(nn.Dropout(0.5))
+        self.add(Dropout(0.5))
         self.unit(512, dense=True)
         self.unit(512, dense=True, last=True)
-        self.add(nn.Dropout(0.5))
+        self.add(Dropout(0.5))
 
 
 class OvrnCnn(KerasStyle):
@@ -118,6 +119,6 @@ class OvrnVgg(KerasStyle):
                 self.norm()
                 self.add(nn.ReLU(inplace=True))
             self.pool()
-            self.add(nn.Dropout(dropout))
+            self.add(Dropout(dropout))
         self.dense(512)
         self.add(nn.ReLU())

@@ -178,7 +178,7 @@ def parse_split(content: Any, path: Path) -> Split:
     ):
         raise OsrError("part_of is damaged. It belongs to the copies inside run folders: remove it.")
     trials = dict(enumerate(map(trial, top["trials"]), start=int(whole.get("first", 0))))
-    name, source = _text(top.get("name", path.stem), "name"), _text(top.get("source", "not stated"), "source")
+    name, source = _text(top.get("name", path.stem), "name"), _text(top.get("source") or "not stated", "source")
     return Split(name, dataset, trials, source, int(whole.get("total", 0)), whole.get("lists", ""))
 
 

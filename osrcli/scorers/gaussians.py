@@ -10,6 +10,7 @@ from osrcli.errors import NotApplicableError
 from osrcli.scorers.base import Scorer, bias_of, norm, unit
 from osrcli.scorers.products import product
 from osrcli.scorers.statistics import Statistics
+from osrcli.terminal import warn
 
 # Variances below these shares of the mean squared feature are rounding noise of float32 sums, and of float32 values
 DEAD_FEATURE, DEAD_DIRECTION = 1e-10, 1e-12
@@ -42,12 +43,22 @@ def squared_distances(points: Tensor, centres: Tensor) -> Tensor:
     return torch.addmm(lengths + centres.square().sum(1), points, centres.T, alpha=-2).clamp_min(0)
 
 
+def _warn_if_few(scorer: Scorer, train: Statistics) -> None:
+    count, width = train.features.shape
+    if count < width + train.classes:
+        warn(
+            f"{scorer.name} has {count} training samples for {width} features, too few for a covariance. "
+            "Its scores mean little: try cosine or knn."
+        )
+
+
 class Mahalanobis(Scorer):
     """-min_k (f - m_k)^T S^+ (f - m_k), with S pooled over the classes (Lee et al., NeurIPS 2018)."""
 
     needs = ("features", "train")
 
     def fit(self, train: Statistics) -> dict[str, Tensor]:
+        _warn_if_few(self, train)
         matrix = train.shared("whitening", lambda: whitening(train.within, train.dtype, train.mean_square))
         return self._state(train, train.class_means(matrix.dtype), matrix)
 
@@ -75,7 +86,10 @@ class NormalisedMahalanobis(Mahalanobis):
     """Mahalanobis on features of unit length: Mahalanobis++ (Mueller and Hein, ICML 2025)."""
 
     def fit(self, train: Statistics) -> dict[str, Tensor]:
-        matrix = whitening(lambda dtype: train.scatter(train.unit_means(dtype), dtype, unit), train.dtype, 1 / train.features.shape[1])
+        _warn_if_few(self, train)
+        matrix = whitening(
+            lambda dtype: train.scatter(train.unit_means(dtype), dtype, unit), train.dtype, 1 / train.features.shape[1]
+        )
         return self._state(train, train.unit_means(matrix.dtype), matrix)
 
     def score(self, logits: Tensor, features: Tensor) -> Tensor:

@@ -89,6 +89,4 @@ class NnGuide(Scorer):
 
     def score(self, logits: Tensor, features: Tensor) -> Tensor:
         bank = self.state["bank"]
-        return logits.logsumexp(1) * largest_products(
-            unit(features).float(), bank, self.options["k"]
-        ).double().mean(0)
+        return logits.logsumexp(1) * largest_products(unit(features).float(), bank, self.options["k"]).double().mean(0)

@@ -141,7 +141,9 @@ class Statistics:
 
     def _feature_sums(self, dtype: torch.dtype) -> Tensor:
         """[2, K, D]: of the correct samples, and of the others."""
-        return self.shared(f"sums {dtype}", lambda: self.class_sums(self.blocks(dtype), self.groups)).unflatten(0, (2, -1))
+        return self.shared(f"sums {dtype}", lambda: self.class_sums(self.blocks(dtype), self.groups)).unflatten(
+            0, (2, -1)
+        )
 
     @cached_property
     def mean(self) -> Tensor:
@@ -157,7 +159,9 @@ class Statistics:
     def unit_means(self, dtype: torch.dtype) -> Tensor:
         """The mean [K, D] of each class's features after scaling each to length 1."""
         units = ((rows, functional.normalize(features)) for rows, features in self.blocks(dtype))
-        return self.shared(f"unit {dtype}", lambda: self.class_sums(units, self.labels)[: self.classes] / self.counts[:, None])
+        return self.shared(
+            f"unit {dtype}", lambda: self.class_sums(units, self.labels)[: self.classes] / self.counts[:, None]
+        )
 
     def pooled(self, class_means: Tensor) -> Tensor:
         return self.counts.double() @ class_means / len(self.labels)

@@ -14,3 +14,6 @@
 # timm lists DINOv2 at 518 px. Its paper evaluates at 224 px, which costs an eighth.
 - when: {backbone: "timm:*dinov2*"}
   set: {side: 224}
+# Chosen on development splits: see docs/results.md.
+- when: {backbone: "timm:*dinov2*", method: softmax}
+  set: {scorer: cosine}
