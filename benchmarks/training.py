@@ -1,6 +1,6 @@
 """Images per second of training and inference, beside a plain float32 PyTorch loop on the same network.
 
-    python benchmarks/training.py [vgg32] [methods [NAME...]] [profile]
+    python benchmarks/training.py [vgg32] [methods [NAME...]] [pillow] [profile]
 
 Our time includes augmentation; the plain loop gets ready-made batches. Each side runs in a process of its own, so
 that neither gains from the other's allocator settings. To see a CPU without bfloat16, set
@@ -8,6 +8,7 @@ ONEDNN_MAX_CPU_ISA=AVX2 ATEN_CPU_CAPABILITY=avx2.
 """
 
 import sys
+from collections import Counter
 from functools import partial
 
 import numpy as np
@@ -16,6 +17,7 @@ from common import process, row, seconds, table
 
 from osrcli.catalog import METHODS
 from osrcli.data.batches import Resident
+from osrcli.data.decode import WORKERS
 from osrcli.device import pick_device
 from osrcli.evaluation.forward import forward_pass
 from osrcli.methods.models import build_model, for_inference, place
@@ -28,10 +30,10 @@ CUDA = torch.cuda.is_available()
 BATCH = 128
 
 
-def setup(method, recipe, steps):
-    overrides = {"method": method, "batch_size": BATCH, "held_out": 0, "keep": "last", "min_steps": 0}
+def setup(method, recipe, steps, batch=BATCH):
+    overrides = {"method": method, "batch_size": batch, "held_out": 0, "keep": "last", "min_steps": 0}
     settings = resolve(find_split("cifar10/0"), recipe, overrides).settings
-    count = BATCH * steps * (50 if CUDA else 1)
+    count = batch * steps * (50 if CUDA else 1)
     images = np.random.default_rng(0).integers(0, 256, (count, 32, 32, 3), np.uint8)
     return build_model(settings, 6), images, np.arange(count) % 6
 
@@ -85,6 +87,53 @@ def plain(model, images, labels):
     return train, infer
 
 
+def pillow(model, images, labels):
+    """The loop of the papers' scripts: a DataLoader whose workers augment one Pillow image at a time."""
+    from torchvision import transforms
+
+    steps = [
+        transforms.ToPILImage(),
+        transforms.RandAugment(1, 6),
+        transforms.RandomCrop(32, 4),
+        transforms.RandomHorizontalFlip(),
+    ]
+    prepare, device = transforms.Compose([*steps, transforms.ToTensor()]), "cuda" if CUDA else "cpu"
+
+    class Images(torch.utils.data.Dataset):
+        def __len__(self):
+            return len(images)
+
+        def __getitem__(self, row):
+            return prepare(images[row]), labels[row]
+
+    loader = torch.utils.data.DataLoader(
+        Images(), BATCH, True, num_workers=min(8, WORKERS), pin_memory=CUDA, persistent_workers=True
+    )
+    optimizer = torch.optim.SGD(model.to(device).parameters(), 1e-3, 0.9)
+
+    def train():
+        for batch, targets in loader:
+            loss = torch.nn.functional.cross_entropy(model(batch.to(device))[0], targets.to(device))
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            loss.item()
+
+    return (train,)
+
+
+def convolution_rate(device, dtype):
+    """FLOP/s of the fast network's most efficient layer alone, forward and backward."""
+    layer = torch.nn.Conv2d(256, 256, 3, padding=1, bias=False).to(device, dtype, memory_format=torch.channels_last)
+    maps = (
+        torch.randn(4096 if CUDA else 256, 256, 7, 7)
+        .to(device, dtype, memory_format=torch.channels_last)
+        .requires_grad_()
+    )
+    gradient = torch.randn_like(maps)
+    return rate(6 * maps.numel() * 256 * 9, lambda: layer(maps).backward(gradient))
+
+
 def compare(method, recipe, steps, tasks=1):
     return [
         list(map(float, process(__file__, "--side", side, method, recipe, steps, tasks)[2].split()))
@@ -93,17 +142,21 @@ def compare(method, recipe, steps, tasks=1):
 
 
 def profile():
-    """Where a step of the fast recipe spends its time."""
-    model, images, labels = setup("softmax", "fast", 8)
+    """Where a step of the fast recipe (on a GPU, the best one) spends its time."""
+    model, images, labels = setup("softmax", "best", 1, 512) if CUDA else setup("softmax", "fast", 4, 256)
     train, _ = ours(model, images, labels)
     speed = rate(len(images), train)
     with torch.profiler.profile() as profiler:
         train()
-    events = sorted(profiler.key_averages(), key=lambda event: -event.self_cpu_time_total)
+    times = Counter()
+    for event in profiler.key_averages():
+        if not CUDA or event.device_type.name == "CUDA":
+            times[event.key[:70]] += event.self_device_time_total if CUDA else event.self_cpu_time_total
     table("Operation", "Share of the step")
-    for event in events[:8]:
-        row(event.key, f"{event.self_cpu_time_total / sum(each.self_cpu_time_total for each in events):.0%}")
+    for name, time in times.most_common(12):
+        row(name, f"{time / times.total():.0%}")
     print(f"\n{speed:,.0f} images/s, {training_flops(model, speed, 0) / 1e9:,.0f} GFLOP/s")
+    print(f"one convolution alone: {convolution_rate(model.mean.device, model.precision) / 1e9:,.0f} GFLOP/s")
 
 
 if __name__ == "__main__":
@@ -114,7 +167,7 @@ if __name__ == "__main__":
         print(
             *(
                 rate(len(images), work)
-                for work in {"ours": ours, "plain": plain}[side](model, images, labels)[: int(tasks)]
+                for work in {"ours": ours, "plain": plain, "pillow": pillow}[side](model, images, labels)[: int(tasks)]
             )
         )
         sys.exit()
@@ -133,5 +186,11 @@ if __name__ == "__main__":
                 f"{mine:,.0f}",
                 f"{mine / theirs:.2f}",
             )
+    if "pillow" in wanted:
+        table("VGG32 training: Pillow loader with up to 8 workers", "osr", "Ratio")
+        theirs, mine = (
+            float(process(__file__, "--side", side, "softmax", "paper", 4, 1)[2]) for side in ("pillow", "ours")
+        )
+        row(f"{theirs:,.0f}", f"{mine:,.0f}", f"{mine / theirs:.1f}")
     if "profile" in wanted:
         profile()

@@ -119,7 +119,7 @@ class Settings:
         return {key: list(value) if isinstance(value, tuple) else value for key, value in values.items()}
 
     def identity(self) -> dict[str, Any]:
-        """The values that name a run. Defaults are left out, so that a new setting renames no existing run."""
+        """The values that name a run. Defaults are left out, so that a new field renames no existing run."""
         return {
             key: value
             for key, value in self.flat().items()

@@ -22,7 +22,10 @@ pytestmark = pytest.mark.cuda
 
 @pytest.mark.parametrize("name", FROM_ARRAYS)
 def test_scorers(name):
-    assert Toy().score(name, "cuda", ranking=True) == approx(Toy().score(name, "cpu", ranking=True), rel=1e-4, abs=1e-4)
+    tolerance = 1e-3 if name == "temperature-scaling" else 1e-4  # the search for T stops at 1e-5, and T is near 0.05
+    assert Toy().score(name, "cuda", ranking=True) == approx(
+        Toy().score(name, "cpu", ranking=True), rel=tolerance, abs=tolerance
+    )
 
 
 def test_augmentation():

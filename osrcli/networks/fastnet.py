@@ -6,9 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from osrcli.errors import OsrError
+from osrcli.errors import OsrError, unknown_name
 from osrcli.networks.base import Backbone
 from osrcli.settings import Settings
+
+POOLS = {"max": nn.MaxPool2d, "mean": nn.AvgPool2d}
 
 
 def _conv(inputs: int, outputs: int) -> nn.Conv2d:
@@ -27,7 +29,7 @@ def _norm(width: int) -> nn.BatchNorm2d:
 class FastNet(Backbone):
     """A fixed whitening of 2x2 patches, then two convolutions per entry of `widths`, halving the side between them."""
 
-    defaults: ClassVar[dict[str, Any]] = {"widths": (64, 256, 256)}
+    defaults: ClassVar[dict[str, Any]] = {"widths": (64, 256, 256), "pool": "max"}
     layers: nn.Sequential
 
     def __init__(self, settings: Settings) -> None:
@@ -37,6 +39,8 @@ class FastNet(Backbone):
             raise OsrError(
                 f"fastnet needs widths from 1 to 4096, and with {len(widths)} of them a side above {2 ** len(widths)}."
             )
+        if settings.options["pool"] not in POOLS:
+            raise unknown_name("pool", settings.options["pool"], POOLS)
         self.width = 8 * settings.channels
         layers: list[nn.Module] = [nn.Conv2d(settings.channels, self.width, 2).requires_grad_(False), nn.GELU()]
         for width in widths:
@@ -50,7 +54,9 @@ class FastNet(Backbone):
                 nn.GELU(),
             ]
             self.width = self.stages[len(layers)] = width
-        self.layers = nn.Sequential(*layers, nn.MaxPool2d((settings.side - 1) // 2 ** len(widths)), nn.Flatten())
+        self.layers = nn.Sequential(
+            *layers, POOLS[settings.options["pool"]]((settings.side - 1) // 2 ** len(widths)), nn.Flatten()
+        )
 
     def linear_head(self, classes: int) -> nn.Linear:
         head = nn.Linear(self.width, classes, bias=False)

@@ -141,7 +141,7 @@ class Summary:
         for (row, column), members in groups.items():
             for variant, alike in _alike(members).items():
                 self.cells[row._replace(variant=variant), column] = Cell(alike)
-        self.rows = sorted({row for row, _ in self.cells})
+        self.rows = sorted({row for row, _ in self.cells}, key=lambda row: (row[:7], row.average != "none", row))
         # Unknown sets keep their order in the split file, so Easy stands beside Hard
         self.columns = sorted(dict.fromkeys(column for _, column in self.cells), key=lambda column: column[:2])
         words = [row.words() for row in self.rows]

@@ -6,6 +6,7 @@ PyTorch gives convolutions to oneDNN and matrix products to MKL, which on AMD pr
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.grad import conv2d_weight
 
 MIN_WORK = 2**25  # multiplications; below this, setting a convolution up costs more than it saves
 
@@ -33,4 +34,4 @@ def gram(rows: Tensor) -> Tensor:
     width = rows.shape[1]
     if not _as_convolution(rows, width):
         return rows.T @ rows
-    return torch.nn.grad.conv2d_weight(_as_pixels(rows), (width, width, 1, 1), _as_pixels(rows))[:, :, 0, 0]
+    return conv2d_weight(_as_pixels(rows), (width, width, 1, 1), _as_pixels(rows))[:, :, 0, 0]
