@@ -1,7 +1,7 @@
 """The Python interface, for notebooks and for the command line. `docs/python.md` has examples."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from osrcli.evaluation.stored import open_passes
 from osrcli.files import short_hash
 from osrcli.metrics import DEFAULT_ACCEPT
 from osrcli.outputs import Outputs, check_arrays, provided
+from osrcli.protocols.splits import Split
 from osrcli.runs import Record, Run
 from osrcli.scorers.base import Scorer, linear_head
 from osrcli.scorers.choice import Choice, make_scorer
@@ -105,16 +106,17 @@ class LoadedRun:
     """A finished run folder, on a device."""
 
     def __init__(self, run: Run, data: Path | None, device: torch.device) -> None:
-        self.folder, self._data, self._device = run, data, device
+        self.folder, self._data = run, data
+        self._passes = cache(partial(open_passes, run, data, device))
 
     @property
     def classes(self) -> list[str]:
         """The known classes, in label order."""
         return self.folder.known
 
-    @cached_property
+    @property
     def passes(self) -> Passes:
-        return open_passes(self.folder, self._data, self._device)
+        return self._passes("none", None)
 
     def evaluate(
         self,
@@ -124,11 +126,20 @@ class LoadedRun:
         average: str = "none",
         rule: str = "own",
         precision: str | None = None,
+        split: Split | None = None,
     ) -> list[Record]:
-        """Score the test images, store the records and return them. No scorers means the method's own."""
+        """Score the test images, store the records and return them.
+
+        No scorers means the method's own. No `split` means each of `folder.splits()`, the trials that the run serves.
+        """
         check_options(average, rule)
         choice = Choice([scorers] if isinstance(scorers, str) else scorers, settings or {})
-        return evaluate(open_passes(self.folder, self._data, self._device, average, precision), choice, rule)
+        passes = self._passes(average, precision)
+        return [
+            record
+            for each in ([split] if split else self.folder.splits())
+            for record in evaluate(passes, each, choice, rule)
+        ]
 
     def calibrate(
         self,

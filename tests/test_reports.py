@@ -16,7 +16,7 @@ from pytest import approx
 from scipy import stats
 
 from osrcli.catalog import FIGURES
-from osrcli.metrics import METRICS
+from osrcli.metric_names import METRICS
 from osrcli.protocols.splits import find_split
 from osrcli.runs import Run
 

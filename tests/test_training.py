@@ -153,6 +153,13 @@ def test_runs_are_shared_by_known_classes_and_parted_by_settings_and_images(osr)
         osr("make-splits", "photos", "--known", "red,green", "--unknown", name, "--out", f"{name}.yaml")
     assert "already trained" in osr("train", "grey.yaml", "yellow.yaml", *SMALL).err
     assert [record["split"] for record in osr.json("evaluate")] == ["grey/0", "yellow/0"]
+    assert [record["split"] for record in osr.json("evaluate", "yellow")] == ["yellow/0"]
+    Path("grey.yaml").write_text(
+        Path("grey.yaml").read_text().replace("[grey]", "[pink]").replace("name: grey", "name: a")
+    )
+    osr("train", "grey.yaml", *SMALL)
+    result = osr.run("evaluate", "--json")  # one trial's missing images do not stop the others
+    assert (result.code, len(json.loads(result.out)), "pink" in result.err) == (1, 2, True)
     osr("train", "grey.yaml", *SMALL, "--seed", 1)
     write_image(Path("photos/red/new.png"))
     osr("train", "grey.yaml", *SMALL)

@@ -79,7 +79,7 @@ def command(
         say(f"[{number}/{len(jobs)}] {job.title}")
         try:
             passes = Passes(train(job, data, runs, place, evaluating=True), data, place, average)
-            records += itertools.chain.from_iterable(evaluate(passes, choice, rule, job.split) for choice in choices)
+            records += itertools.chain.from_iterable(evaluate(passes, job.split, choice, rule) for choice in choices)
         except Exception as error:  # one run's failure, even a fault of ours or a full GPU, must not cost the sweep
             problems[job.title] = (
                 str(error) if isinstance(error, OsrError | OSError) else f"{type(error).__name__}: {error}"

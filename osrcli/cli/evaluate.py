@@ -1,4 +1,5 @@
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 from typer import Option
@@ -38,17 +39,28 @@ def command(
 
     from osrcli.api import load_run
 
-    records, problems = [], {}
-    for run in chosen:
+    records: list[dict[str, Any]] = []
+    problems = {}
+
+    @contextmanager
+    def apart(name: str) -> Iterator[None]:
+        """One run's or trial's problem does not stop the others."""
         try:
-            if run.finished or run_names or not any(each.finished for each in chosen):
-                records += load_run(run.path, data, device).evaluate(
-                    names(scorer), settings, average=average, rule=rule, precision=precision
-                )
-            else:
-                warn(f"Skipped {run.name}: its training is not finished.")
+            yield
         except (OsrError, OSError) as error:
-            problems[run.name] = str(error)
+            problems[name] = str(error)
+
+    for run in chosen:
+        if not run.finished and not run_names and any(each.finished for each in chosen):
+            warn(f"Skipped {run.name}: its training is not finished.")
+            continue
+        with apart(run.name):
+            loaded, served = load_run(run.path, data, device), run.splits()
+            for split in [each for each in served if {each.name, each.address} & set(run_names or ())] or served:
+                with apart(f"{split.address} in {run.name}"):
+                    records += loaded.evaluate(
+                        names(scorer), settings, average=average, rule=rule, precision=precision, split=split
+                    )
     if records or not problems:
         emit(as_json(records) if json else as_table(records))
     if problems:

@@ -19,7 +19,7 @@ def command(
     json: Json = False,
 ) -> None:
     """Compute every metric for scores from anywhere."""
-    from osrcli.metrics import METRICS
+    from osrcli.metric_names import METRICS
     from osrcli.reporting.formats import as_json, as_terminal
     from osrcli.reporting.tables import Entry, Table
     from osrcli.score_files import score_file_metrics

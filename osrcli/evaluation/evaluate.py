@@ -12,9 +12,10 @@ from osrcli.evaluation.fitting import Fitter
 from osrcli.evaluation.forward import VIEWS
 from osrcli.evaluation.passes import Passes
 from osrcli.files import short_hash
-from osrcli.metrics import METRICS, UNKNOWN, open_set_metrics, openness
+from osrcli.metric_names import METRICS
+from osrcli.metrics import UNKNOWN, open_set_metrics, openness
 from osrcli.protocols.splits import Split
-from osrcli.runs import Record, safe_name, trial_key
+from osrcli.runs import Record, Run, safe_name, trial_key
 from osrcli.samples import Samples, save_arrays
 from osrcli.scorers.base import Scored, Scorer
 from osrcli.scorers.choice import Choice
@@ -32,34 +33,32 @@ def check_options(average: str, rule: str) -> None:
             raise unknown_name(option, value, valid)
 
 
-def evaluate(passes: Passes, choice: Choice, rule: str = "own", only: Split | None = None) -> list[Record]:
-    """Score every trial that the run serves, or `only` one, and store the records."""
+def evaluate(passes: Passes, split: Split, choice: Choice, rule: str = "own") -> list[Record]:
+    """Score one of the trials that the run serves, and store the records."""
     run = passes.run
     records: list[Record] = []
     with run.locked():
-        tests = [(split, *passes.test(split)) for split in ([only] if only else run.splits())]
-        if not any(len(samples.truth) for _, samples, _, _ in tests):
-            say(f"{run.name} has no test images: it is a final model. Use it with osr predict.")
+        samples, stamp, outputs = passes.test(split)
+        if not len(samples.truth):
+            say(f"{split.address} has no test images: it is a final model. Use it with osr predict.")
             return []
         calibration, _ = read_calibration(run) or (None, None)
-        fit = Fitter(passes)
-        for split, samples, _, _ in tests:
-            samples.save(run.path / "scores" / f"{trial_key(split)}.npz")
+        fit, made_from = Fitter(passes), short_hash(run.weights_hash, stamp)
+        samples.save(run.path / "scores" / f"{trial_key(split)}.npz")
         try:
             for name, options in choice.resolve(passes.default_scorer).items():
                 try:
                     scorer = fit(name, options)
-                    for split, samples, stamp, outputs in (test for test in tests if len(test[1].truth)):
-                        scored = _joined([scorer.apply(block, passes.scoring_device) for block in outputs(scorer)])
-                        own = rule == "own" and scored.decisions is not None
-                        threshold = None if own else threshold_for(passes, scorer, calibration)
-                        records += _records(passes, split, samples, stamp, scorer, scored, own, threshold)
+                    scored = _joined([scorer.apply(block, passes.scoring_device) for block in outputs(scorer)])
+                    own = rule == "own" and scored.decisions is not None
+                    threshold = None if own else threshold_for(passes, scorer, calibration)
+                    records += _records(passes, split, samples, made_from, scorer, scored, own, threshold)
                 except NotApplicableError as error:
                     if not choice.lenient:
                         raise
                     warn(f"Skipped {name}. {error}")
         finally:
-            _store(passes, records, {f"{trial_key(split)}.npz": stamp for split, _, stamp, _ in tests})
+            _store(run, split, made_from, records)
     return records
 
 
@@ -76,7 +75,7 @@ def _records(
     passes: Passes,
     split: Split,
     samples: Samples,
-    stamp: str,
+    made_from: str,
     scorer: Scorer,
     scored: Scored,
     own: bool,
@@ -138,25 +137,20 @@ def _records(
             "split_trials": split.total,
             "split_lists": split.lists,
             "trial_classes": short_hash(split.trial.content(ordered=False)),
-            "made_from": short_hash(run.weights_hash, stamp),
+            "made_from": made_from,
             "samples_file": f"{trial_key(split)}.npz",
             "scores_file": file,
         }
 
 
-def _store(passes: Passes, new: list[Record], stamps: dict[str, str]) -> None:
-    """Add to the stored records, dropping those that came from other weights or test images."""
-    run = passes.run
+def _store(run: Run, split: Split, made_from: str, new: list[Record]) -> None:
+    """Add to the stored records, dropping those of this trial that came from other weights or test images."""
     try:
         old = run.records()
     except OsrError:  # damaged, and about to be replaced
         old = []
-    current = {file: short_hash(run.weights_hash, stamp) for file, stamp in stamps.items()}
-    kept = [
-        record
-        for record in old
-        if current.get(record.get("samples_file", ""), record.get("made_from")) == record.get("made_from")
-    ]
+    file = f"{trial_key(split)}.npz"
+    kept = [record for record in old if record.get("samples_file") != file or record.get("made_from") == made_from]
     if len(kept) < len(old):
         warn(f"The weights or test images of {run.name} have changed, so its earlier results were dropped.")
     run.write_records(list({tuple(map(record.get, KEY)): record for record in kept + new}.values()))

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from osrcli.errors import NotApplicableError, some
-from osrcli.metrics import METRICS
+from osrcli.metric_names import METRICS
 from osrcli.plots import style
 from osrcli.plots.subject import Subject
 from osrcli.reporting.summary import HEADINGS, Cell

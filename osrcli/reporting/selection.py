@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from osrcli.errors import OsrError, unknown_name
-from osrcli.metrics import METRICS
+from osrcli.metric_names import METRICS
 from osrcli.runs import Record, Run, all_runs, find_runs
 from osrcli.terminal import warn
 

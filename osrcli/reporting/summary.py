@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from osrcli.errors import OsrError, some
-from osrcli.metrics import METRICS
+from osrcli.metric_names import METRICS
 from osrcli.protocols.splits import DEFAULT_SET
 from osrcli.reporting.selection import benchmark
 from osrcli.runs import Record
