@@ -109,10 +109,10 @@ def from_features():
 class Encoder(nn.Module):
     def __init__(self, model):
         super().__init__()
-        self.model = model
+        self.backbone, self.normalise = model.backbone, model.normalise
 
     def forward(self, images):
-        return self.model.backbone(self.model.normalise(images))
+        return self.backbone(self.normalise(images))
 
 
 def loader(data, part, classes):

@@ -5,7 +5,7 @@ import pytest
 import torch
 from pytest import approx
 
-from osrcli import OsrError
+from osrcli import OsrError, products
 from osrcli.catalog import BACKBONES, METHODS
 from osrcli.methods.models import build_model, for_inference
 from osrcli.methods.triple_sigmoid import TripleSigmoid, triple_sigmoid
@@ -97,8 +97,9 @@ def test_parameter_counts_of_the_papers(method, backbone, classes, settings, cou
     assert sum(parameter.numel() for parameter in model(method, classes, backbone, **settings).parameters()) == count
 
 
-@pytest.mark.parametrize("backbone", [name.replace("NAME", "resnet10t") for name in BACKBONES.own])
-def test_folding_and_batching_leave_outputs_unchanged(backbone):
+@pytest.mark.parametrize("backbone", [*(name.replace("NAME", "resnet10t") for name in BACKBONES.own), "timm:test_vit"])
+def test_folding_and_batching_leave_outputs_unchanged(backbone, monkeypatch):
+    monkeypatch.setattr(products, "MIN_WORK", 0)
     network, images = model("softmax", backbone=backbone, side=16), torch.rand(8, 3, 16, 16)
     network.train()(images)  # so that batch norms are not the identity
     with torch.no_grad():

@@ -5,11 +5,11 @@ from pytest import approx
 from scipy import stats
 from scipy.special import logsumexp, softmax
 
-from osrcli import OsrError, Scorers, score
+from osrcli import OsrError, Scorers, products, score
 from osrcli.catalog import SCORERS
 from osrcli.metrics import auroc
 from osrcli.outputs import Outputs
-from osrcli.scorers import neighbours, products, statistics
+from osrcli.scorers import neighbours, statistics
 from osrcli.scorers.choice import make_scorer
 from osrcli.scorers.openmax import fit_weibulls, recalibrate
 from osrcli.scorers.statistics import Statistics

@@ -1,5 +1,6 @@
 """What a model reads: images, or with a frozen backbone their features, computed once for all trials and methods."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import astuple
 from pathlib import Path
@@ -14,6 +15,7 @@ from osrcli.data.decode import Preprocessing
 from osrcli.data.images import ImageSet
 from osrcli.data.readers.base import Items
 from osrcli.methods.base import Method
+from osrcli.methods.models import for_inference
 from osrcli.runs import Run
 
 BATCH_PIXELS = {"cpu": 2**17, "mps": 2**20, "cuda": 2**22}
@@ -39,12 +41,14 @@ def model_source(model: Method, images: ImageSet, run: Run, cache: Path | None) 
     if not s.frozen or not cache:
         return open_source(images, prepare, device, cache)
 
+    frozen = functools.cache(lambda: for_inference(model))
+
     @torch.no_grad()
     def features(group: Items) -> Iterator[NDArray[Any]]:
-        model.eval()
         for batch in prepare.batches(group, inference_batch(model)):
             yield (
-                model.features(to_input(torch.as_tensor(batch, device=device).permute(0, 3, 1, 2), s.channels))
+                frozen()
+                .features(to_input(torch.as_tensor(batch, device=device).permute(0, 3, 1, 2), s.channels))
                 .cpu()
                 .numpy()
             )

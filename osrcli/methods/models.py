@@ -14,6 +14,7 @@ from safetensors.torch import save
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from osrcli import products
 from osrcli.catalog import BACKBONES, METHODS
 from osrcli.device import pick_precision
 from osrcli.errors import OsrError, some
@@ -41,12 +42,15 @@ def place(model: Method, device: torch.device, precision: str) -> Method:
 
 
 def for_inference(model: Method) -> Method:
-    """A frozen copy in evaluation mode, with each batch norm folded into the convolution before it."""
+    """A frozen copy in evaluation mode, with batch norms folded into convolutions and faster linear layers."""
     model = copy.deepcopy(model).eval().requires_grad_(False)
     for layers in [module for module in model.backbone.modules() if isinstance(module, nn.Sequential)]:
         for index, (conv, norm) in enumerate(itertools.pairwise(list(layers))):
             if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
                 layers[index], layers[index + 1] = fuse_conv_bn_eval(conv, norm), nn.Identity()
+    for layer in model.backbone.modules():
+        if type(layer) is nn.Linear:
+            layer.__class__ = products.Linear
     return model
 
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from osrcli.errors import NotApplicableError
+from osrcli.products import product
 from osrcli.scorers.base import Scorer, bias_of, norm, unit
-from osrcli.scorers.products import product
 from osrcli.scorers.statistics import Statistics
 from osrcli.terminal import warn
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from osrcli.outputs import Outputs
+from osrcli.products import product
 from osrcli.scorers.base import Scorer, norm, unit
-from osrcli.scorers.products import product
 from osrcli.scorers.statistics import Statistics, tensor, view
 from osrcli.terminal import warn
 

@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from osrcli.errors import NotApplicableError, some
 from osrcli.outputs import Outputs
-from osrcli.scorers.products import gram
+from osrcli.products import gram
 from osrcli.terminal import warn
 
 CHUNK_VALUES = 2**19  # 4 MB in float64, which stays in a CPU's cache between operations

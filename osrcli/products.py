@@ -4,7 +4,7 @@ PyTorch gives convolutions to oneDNN and matrix products to MKL, which on AMD pr
 """
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.grad import conv2d_weight
 
@@ -27,6 +27,18 @@ def product(rows: Tensor, others: Tensor) -> Tensor:
     if not _as_convolution(rows, others.shape[0]):
         return rows @ others.T
     return functional.conv2d(_as_pixels(rows), others.contiguous()[:, :, None, None])[0, :, 0].T
+
+
+class Linear(nn.Linear):
+    """For a transformer's float32 forward pass, which is mostly such products."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if torch.is_autocast_enabled("cpu") or not _as_convolution(input, self.out_features):
+            return super().forward(input)
+        pixels = functional.conv2d(
+            _as_pixels(input.reshape(-1, self.in_features)), self.weight[:, :, None, None], self.bias
+        )
+        return pixels[0, :, 0].T.reshape(*input.shape[:-1], self.out_features)
 
 
 def gram(rows: Tensor) -> Tensor:
