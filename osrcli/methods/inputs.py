@@ -46,12 +46,8 @@ def model_source(model: Method, images: ImageSet, run: Run, cache: Path | None) 
     @torch.no_grad()
     def features(group: Items) -> Iterator[NDArray[Any]]:
         for batch in prepare.batches(group, inference_batch(model)):
-            yield (
-                frozen()
-                .features(to_input(torch.as_tensor(batch, device=device).permute(0, 3, 1, 2), s.channels))
-                .cpu()
-                .numpy()
-            )
+            inputs = to_input(torch.as_tensor(batch, device=device).permute(0, 3, 1, 2), s.channels)
+            yield frozen().features(inputs).cpu().numpy()
 
     key = [run.config["start"], astuple(prepare), s.mean, s.std, str(model.precision)]
     return Resident(cached_by_class(images, cache, key, features, "features"), images.labels, device)

@@ -56,9 +56,11 @@ def histogram(
             100 * shares, edges, fill=True, alpha=0.6, facecolor=colour, hatch=hatch, label=f"{label} ({rows.sum():,})"
         )
     if threshold is not None:
-        axes.axvline(threshold, color="black", linestyle="--", linewidth=1, label=f"threshold {threshold:.3g}")
+        axes.axvline(
+            threshold, ymax=0.7, color="black", linestyle="--", linewidth=1, label=f"threshold {threshold:.3g}"
+        )
     axes.set_title(style.wrapped(title))
-    axes.margins(y=0.3)
+    axes.set_ylim(0, 1.4 * axes.get_ylim()[1])  # room for the legend
     axes.legend(loc="upper left")
 
 
