@@ -5,10 +5,11 @@ With one process, everything here does the plain thing.
 
 import io
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import torch
 from torch import Tensor
@@ -27,8 +28,8 @@ def rank() -> int:
     return group.get_rank() if size() > 1 else 0
 
 
-def lead_or_serve(command: Callable[[], None]) -> None:
-    """Run `command` in the first process. The others do what it sends through `everywhere` until it ends."""
+def lead_or_serve(command: Callable[[], None]) -> NoReturn:
+    """Run `command` in the first process. The others do what it sends through `everywhere` until it ends, and all exit."""
     pick_device()  # for its settings, which the others would otherwise lack
     if torch.cuda.is_available():
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
@@ -46,7 +47,11 @@ def lead_or_serve(command: Callable[[], None]) -> None:
             function, arguments = torch.load(io.BytesIO(work), _own_device, weights_only=False)  # from our own process
             if isinstance(result := function(*arguments), Iterator):
                 deque(result, maxlen=0)
+    group.barrier()
     group.destroy_process_group()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(0)  # Gloo's threads can outlive the group, and abort the process if Python shuts down under them
 
 
 def _own_device(storage: Any, location: str) -> Any:
