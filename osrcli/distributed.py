@@ -29,7 +29,7 @@ def rank() -> int:
 
 
 def lead_or_serve(command: Callable[[], None]) -> NoReturn:
-    """Run `command` in the first process. The others do what it sends through `everywhere` until it ends, and all exit."""
+    """Run `command` in the first process. The others do what it sends through `everywhere`. Then all exit."""
     pick_device()  # for its settings, which the others would otherwise lack
     if torch.cuda.is_available():
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
