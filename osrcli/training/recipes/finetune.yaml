@@ -4,7 +4,7 @@
     frozen: false
     precision: auto
     epochs: 10
-    min_steps: 0
+    min_steps: 100
     batch_size: 32
     lr: 0.00001
     head_lr: 0.001
