@@ -21,12 +21,16 @@ def _as_pixels(rows: Tensor) -> Tensor:
     return rows.contiguous()[None, None].permute(0, 3, 1, 2)  # [1, D, 1, N], channels last
 
 
+def _convolved(rows: Tensor, others: Tensor, bias: Tensor | None = None) -> Tensor:
+    return functional.conv2d(_as_pixels(rows), others.contiguous()[:, :, None, None], bias)[0, :, 0].T
+
+
 def product(rows: Tensor, others: Tensor) -> Tensor:
     """rows @ others.T, in the type of `others`."""
     rows = rows.to(others.dtype)
     if not _as_convolution(rows, others.shape[0]):
         return rows @ others.T
-    return functional.conv2d(_as_pixels(rows), others.contiguous()[:, :, None, None])[0, :, 0].T
+    return _convolved(rows, others)
 
 
 class Linear(nn.Linear):
@@ -35,10 +39,8 @@ class Linear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         if torch.is_autocast_enabled("cpu") or not _as_convolution(input, self.out_features):
             return super().forward(input)
-        pixels = functional.conv2d(
-            _as_pixels(input.reshape(-1, self.in_features)), self.weight[:, :, None, None], self.bias
-        )
-        return pixels[0, :, 0].T.reshape(*input.shape[:-1], self.out_features)
+        outputs = _convolved(input.reshape(-1, self.in_features), self.weight, self.bias)
+        return outputs.reshape(*input.shape[:-1], self.out_features)
 
 
 def gram(rows: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor
 from osrcli.scorers.base import norm, unit
 from osrcli.scorers.gaussians import squared_distances
 from osrcli.scorers.logits import ByLogOdds
-from osrcli.scorers.statistics import Statistics
+from osrcli.scorers.statistics import Statistics, sorted_by_class
 
 
 def fit_weibulls(tails: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
@@ -71,11 +71,7 @@ class OpenMax(ByLogOdds):
             return self.distance(norm(vectors - means[labels]), (vectors * directions[labels]).sum(1) / norm(vectors))
 
         distances, labels = train.map(to_own_mean, features=with_features)[train.correct], train.labels[train.correct]
-        order = distances.argsort(descending=True)
-        distances, counts = (
-            distances[order[labels[order].argsort(stable=True)]],
-            train.correct_counts,
-        )  # by class, farthest first
+        distances, counts = sorted_by_class(distances, labels, descending=True), train.correct_counts
         places = torch.arange(min(self.options["tail"], int(counts.max())), device=train.device)
         tails = distances[(counts.cumsum(0) - counts)[:, None] + places.minimum(counts[:, None] - 1)]  # [K, tail]
         shift = self.options["translation"] - tails[:, -1]

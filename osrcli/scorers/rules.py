@@ -9,7 +9,7 @@ from osrcli.methods.triple_sigmoid import TripleSigmoid as TripleSigmoidMethod
 from osrcli.methods.triple_sigmoid import triple_sigmoid
 from osrcli.scorers.base import Scorer
 from osrcli.scorers.logits import ByLogOdds, MaxProbability
-from osrcli.scorers.statistics import Statistics
+from osrcli.scorers.statistics import Statistics, sorted_by_class
 from osrcli.settings import Settings
 
 
@@ -69,8 +69,7 @@ class CollectiveDecision(Scorer):
 
     def fit(self, train: Statistics) -> dict[str, Tensor]:
         own = train.map(lambda logits, _, labels: collective(logits).gather(1, labels[:, None])[:, 0], features=False)
-        order = own.argsort()
-        by_class = own[order[train.labels[order].argsort(stable=True)]]
+        by_class = sorted_by_class(own, train.labels)
         places = (train.counts.double() * self.options["percentile"] / 100).long()
         return {"thresholds": by_class[train.counts.cumsum(0) - train.counts + places]}
 

@@ -37,6 +37,12 @@ def tensor(array: NDArray[Any], device: torch.device, dtype: torch.dtype = torch
     return view(array).to(device).to(dtype)
 
 
+def sorted_by_class(values: Tensor, labels: Tensor, *, descending: bool = False) -> Tensor:
+    """The values class by class, in order within each class."""
+    order = values.argsort(descending=descending)
+    return values[order[labels[order].argsort(stable=True)]]
+
+
 class Statistics:
     """Lazy statistics of known-class training outputs. "Correct" samples are those the model classifies correctly."""
 
