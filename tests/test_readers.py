@@ -13,6 +13,7 @@ import pytest
 from conftest import write_image
 from PIL import Image
 from scipy.io import savemat
+from sklearn.datasets import load_digits
 from torchvision import datasets
 
 from osrcli import OsrError
@@ -227,3 +228,10 @@ def test_a_download_lands_in_the_data_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(datasets, "MNIST", fetch)
     assert len(read_images(Dataset("mnist"), tmp_path, "test")) == 10
     assert [path.name for path in tmp_path.iterdir()] == ["MNIST"]
+
+
+def test_digits_are_scikit_learns(tmp_path):
+    bunch = load_digits()
+    train, test = (read("digits", tmp_path, part) for part in ("train", "test"))
+    for digit, parts in enumerate(zip(train.groups, test.groups, strict=True)):
+        assert np.array_equal(np.concatenate(parts)[..., 0], (bunch.images[bunch.target == digit] * 255 / 16).round())

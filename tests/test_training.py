@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import time
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -122,6 +123,15 @@ def test_batch_edges(count):
     images = np.random.default_rng(0).integers(0, 256, (count, 8, 8, 3), np.uint8)
     loop.Trainer(model, Resident(images, np.arange(count) % 2, torch.device("cpu"))).fit()
     assert not torch.equal(model.head.weight, before)
+
+
+def test_a_finished_trial_frees_its_images_without_the_cycle_collector():
+    source = Resident(np.zeros((4, 8, 8, 3), np.uint8), np.arange(4) % 2, torch.device("cpu"))
+    trainer = loop.Trainer(build_model(Settings(backbone="net1", side=8, epochs=1), 2), source)
+    trainer.fit()
+    images = weakref.ref(source)
+    del source, trainer
+    assert images() is None
 
 
 def test_the_best_held_out_epoch_is_kept(monkeypatch):

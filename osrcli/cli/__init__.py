@@ -1,5 +1,7 @@
 """The `osr` command. Each module parses, calls and prints, and imports what is slow only when it runs."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -54,6 +56,9 @@ def _top(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. A user's mistake ends in one message; a fault of ours keeps its traceback."""
+    # Importing torch makes a million lasting objects. Searching them for cycles, then and at exit, takes a second.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         if "TORCHELASTIC_RUN_ID" in os.environ and int(os.environ.get("WORLD_SIZE", "1")) > 1:  # under torchrun
             from osrcli.distributed import lead_or_serve

@@ -50,8 +50,10 @@ class Trainer:
         self.best: dict[str, Tensor] = {}
 
     def _bind(self, step: Step) -> Callable[[Tensor, Tensor], Tensor]:
+        channels, update = self.settings.channels, self.optimizers.update  # `self` in `bound` would keep images alive
+
         def bound(batch: Tensor, labels: Tensor) -> Tensor:
-            return step(to_input(batch, self.settings.channels), labels, self.optimizers.update).detach()
+            return step(to_input(batch, channels), labels, update).detach()
 
         small = self.settings.side <= GRAPH_MAX_SIDE or self.settings.frozen
         graphs = (

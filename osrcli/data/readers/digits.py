@@ -3,6 +3,7 @@
 import gzip
 import string
 from collections.abc import Sequence
+from importlib.metadata import distribution
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +17,11 @@ NUMERALS = tuple(string.digits)
 
 def _digits(_data: Path, part: str) -> Listing:
     """The last 30% of each class are the test part: the file is ordered by writer, so most of its writers are new."""
-    from sklearn.datasets import load_digits
-
-    bunch = load_digits()
-    images = (bunch.images * 255 / 16).round().astype(np.uint8)[..., None]
-    whole = arrays_by_class(images, bunch.target, NUMERALS)
+    # The file behind load_digits: 64 values from 0 to 16, then the label. Importing scikit-learn takes over a second.
+    path = distribution("scikit-learn").locate_file("sklearn/datasets/data/digits.csv.gz")
+    rows = np.loadtxt(str(path), int, delimiter=",")
+    images = (rows[:, :-1] * 255 / 16).round().astype(np.uint8).reshape(-1, 8, 8, 1)
+    whole = arrays_by_class(images, rows[:, -1], NUMERALS)
     return {name: np.split(np.asarray(items), [len(items) * 7 // 10])[part == "test"] for name, items in whole.items()}
 
 
