@@ -1,15 +1,18 @@
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
 import pytest
+import typer
 from conftest import QUICK, ROOT, osr_process
 
 from osrcli import catalog
+from osrcli.cli import app
 from osrcli.protocols.shipped import shipped_splits
 from osrcli.settings import DEFAULTS
 
@@ -152,6 +155,15 @@ def test_the_python_examples_run(osr):
         exec(code, names)
     assert names["metrics"]["auroc"] > 0.8
     assert [record["scorer"] for record in names["records"]] == ["mls", "knn"]
+
+
+def test_every_command_in_the_docs_parses():
+    pages = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "README.md", *ROOT.glob("docs/*.md")))
+    lines = re.findall(r"^(?:osr|torchrun .* -m osrcli) (.*)", pages, re.MULTILINE)
+    commands = typer.main.get_command(app).commands
+    assert len(lines) > 40
+    for name, *arguments in (shlex.split(line, comments=True) for line in lines):
+        assert commands[name].make_context(name, arguments).args == []
 
 
 def test_the_docs_name_everything():

@@ -14,6 +14,7 @@ from osrcli.protocols.splits import find_split
 from osrcli.settings import Settings
 from osrcli.training.recipes import RECIPES, resolve
 from osrcli.training.schedules import rate_factor
+from osrcli.training.train import training_flops
 
 LOGITS, LABEL = torch.tensor([[2.0, 1, -1]]), torch.tensor([0])
 GREY = {"side": 28, "channels": 1, "mean": (0,), "std": (1,)}
@@ -204,6 +205,16 @@ def test_every_recipe_resolves_for_every_method(recipe):
         assert [resolve(find_split(split), recipe, {"method": name}).settings.method for name in METHODS.own] == list(
             METHODS.own
         )
+
+
+@pytest.mark.parametrize("split", ["mnist/0", "cifar10/0", "cifar+50/0", "tiny-imagenet/0"])
+def test_best_takes_at_most_a_tenth_of_the_papers_flops(split):
+    def flops_per_training_image(recipe):
+        settings = resolve(find_split(split), recipe, {}).settings
+        return training_flops(build_model(settings, 6), settings.epochs * (1 - settings.held_out), 0)
+
+    fast, best, paper = map(flops_per_training_image, ("fast", "best", "paper"))
+    assert fast < best <= paper / 10
 
 
 def test_a_recipe_of_ones_own(tmp_path):

@@ -1,10 +1,24 @@
-# Our best result within a tenth of the FLOPs of Vaze's recipe: seconds on a GPU, most of an hour on a CPU.
-# docs/results.md shows the development splits that chose these values. For digits it is the fast recipe.
+# Our best result within a tenth of the FLOPs of Vaze's recipe: seconds on a GPU, up to an hour on a CPU.
+# docs/results.md shows the development splits that chose these values.
 - include: fast
-- when: {dataset: [mnist, kmnist, emnist-letters, fashion-mnist, digits]}
-  last: true
-- set: {epochs: 80, batch_size: 512, lr: 0.08, shift: 4}
 - when: {backbone: fastnet}
-  set: {pool: mean}
+  set: {widths: [64, 256, 256], pool: mean}
 - when: {method: softmax}
-  set: {rotated: 0.25, smoothing: 0.1}
+  set: {smoothing: 0.1}
+
+# Small grey images get worse with more epochs.
+- when: {dataset: &grey [mnist, kmnist, emnist-letters, fashion-mnist, digits], backbone: fastnet}
+  set: {widths: [64, 128, 256]}
+- when: {dataset: mnist, method: softmax}
+  set: {scorer: knn}
+- when: {dataset: *grey}
+  last: true
+
+- set: {epochs: 80, batch_size: 512, lr: 0.08, shift: 4}
+- when: {method: softmax}
+  set: {rotated: 0.25}
+# With 500 images of each class, resolution gains more than epochs do.
+- when: {dataset: tiny-imagenet}
+  set: {side: 64, shift: 8, epochs: 48, batch_size: 256}
+- when: {dataset: tiny-imagenet, backbone: fastnet}
+  set: {widths: [32, 128, 256]}

@@ -18,8 +18,14 @@
     padding: reflect
     flip: alternate
 
+# Upright objects. Half the FLOPs per image buy twice the epochs, which the rotated classes need before they help.
+- when: {dataset: &objects [cifar10, cifar100, tiny-imagenet], backbone: fastnet}
+  set: {widths: [32, 128, 256], pool: mean, epochs: 16}
+- when: {dataset: *objects, backbone: fastnet, method: softmax}
+  set: {rotated: 0.25, smoothing: 0.1}
 - when: {dataset: tiny-imagenet}
-  set: {side: 64, shift: 4}
+  set: {side: 48, shift: 3, batch_size: 128}
+
 - when: {dataset: &grey [mnist, kmnist, emnist-letters, fashion-mnist, digits]}
   set: {side: 28, channels: 1, mean: [0.1307], std: [0.3081], epochs: 3, lr: 0.05, padding: zeros}
 - when: {dataset: *grey, backbone: fastnet}
