@@ -18,7 +18,7 @@ from osrcli.evaluation.predict import Classifier, Verdict
 from osrcli.evaluation.stored import open_passes
 from osrcli.files import short_hash
 from osrcli.metrics import DEFAULT_ACCEPT
-from osrcli.outputs import Outputs, check_arrays, provided
+from osrcli.outputs import Outputs, check_arrays, provided, training_outputs
 from osrcli.protocols.splits import Split
 from osrcli.runs import Record, Run
 from osrcli.scorers.base import Scorer, linear_head
@@ -70,14 +70,7 @@ class Scorers:
 
     @cached_property
     def _statistics(self) -> Statistics:
-        return Statistics(
-            Outputs(
-                self._arrays["train_logits"],
-                self._arrays.get("train_features"),
-                self._arrays["train_labels"].astype(np.int64),
-            ),
-            self._device,
-        )
+        return Statistics(training_outputs(self._arrays), self._device)
 
     def score(
         self, name: str, logits: ArrayLike, features: ArrayLike | None = None, *, ranking: bool = False, **settings: Any

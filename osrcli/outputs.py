@@ -34,6 +34,10 @@ class Outputs:
         return len(self.logits)
 
 
+def training_outputs(arrays: Mapping[str, NDArray[Any]]) -> Outputs:
+    return Outputs(arrays["train_logits"], arrays.get("train_features"), np.asarray(arrays["train_labels"], np.int64))
+
+
 def provided(arrays: Container[str]) -> set[str]:
     """Which of a scorer's needs these arrays meet."""
     meets = {

@@ -28,6 +28,12 @@ def test_the_four_commands_in_an_empty_folder(osr):
     assert osr("train").err.count("already trained") == 5
 
 
+def test_the_next_command_names_only_folders_that_it_would_not_find(osr, monkeypatch):
+    monkeypatch.setenv("OSR_DATA", "sets")
+    assert osr("make-splits").err.endswith("Next: osr train digits\n")
+    assert osr("make-splits", "--data", "data").err.endswith("Next: osr train digits --data data\n")
+
+
 def test_quick_commands_import_no_torch(osr):
     osr("bench", "digits/0", *QUICK)
     Path("s.csv").write_text("score,label\n1,a\n0,unknown\n")

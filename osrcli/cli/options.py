@@ -1,5 +1,6 @@
 """Options and output that several commands share."""
 
+import os
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
@@ -98,7 +99,9 @@ def emit(text: str, out: Path | None = None) -> None:
     say(f"Wrote {out}")
 
 
-def suggest(*words: object, data: Path | None = None, runs: Path = RUNS) -> None:
-    """Say what to run next, with the folders that are not the default ones."""
-    folders = [*(["--data", data] if data not in (None, DATA) else []), *(["--runs", runs] if runs != RUNS else [])]
-    say(f"Next: osr {shlex.join(map(str, [*words, *folders]))}")
+def suggest(*words: object, data: Path | None = None, runs: Path | None = None) -> None:
+    """Say what to run next, with the folders that it would not find by itself."""
+    for name, folder, default in (("data", data, DATA), ("runs", runs, RUNS)):
+        if folder not in (None, Path(os.environ.get(f"OSR_{name.upper()}") or default)):
+            words += (f"--{name}", folder)
+    say(f"Next: osr {shlex.join(map(str, words))}")

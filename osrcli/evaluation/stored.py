@@ -20,7 +20,7 @@ from osrcli.evaluation.passes import Passes, TestOutputs
 from osrcli.files import file_hash, short_hash
 from osrcli.methods.models import read_tensors, write_tensors
 from osrcli.metrics import UNKNOWN
-from osrcli.outputs import SHAPES, Outputs, check_arrays, provided
+from osrcli.outputs import SHAPES, Outputs, check_arrays, provided, training_outputs
 from osrcli.protocols.splits import DEFAULT_SET, Dataset, Split, Trial, Unknowns
 from osrcli.runs import Run
 from osrcli.samples import Samples
@@ -187,11 +187,7 @@ class StoredPasses(Passes):
         )
 
     def train(self, scorer: Scorer) -> Outputs:
-        return Outputs(
-            self.arrays["train_logits"],
-            self.arrays.get("train_features"),
-            np.asarray(self.arrays["train_labels"], np.int64),
-        )
+        return training_outputs(self.arrays)
 
 
 def open_passes(
