@@ -2,23 +2,26 @@
 
     python benchmarks/development.py cifar10 --set epochs=6 --set widths=32,64,128 --set rotated=0,0.25
 
-Each of three folds divides one trial's six known classes into four known and two pretend-unknown. The last 1,200
-training images of each class are its test part. The arguments after the
-data set go to `osr bench`, and runs are kept in ./development.
+In each of three folds, a third of one trial's known classes pretend to be unknown. The last 1,200 training images of
+each class (100 for tiny-imagenet) are its test part. The arguments after the data set go to `osr bench`, and runs are
+kept in ./development.
 """
 
-import os
 import sys
 from dataclasses import replace
 from pathlib import Path
 
+from common import DATA
+
 from osrcli.catalog import DATASETS
 from osrcli.cli import main
-from osrcli.protocols.splits import Dataset, Split, Trial, Unknowns, write_split
+from osrcli.protocols.splits import Dataset, Split, Trial, Unknowns, find_split, write_split
 
+TINY = find_split("tiny-imagenet/0").trial.known
 PRETEND_UNKNOWN = {
     "cifar10": (("bird", "truck"), ("deer", "automobile"), ("horse", "frog")),  # the known classes of trial 4
     "mnist": (("4", "8"), ("9", "5"), ("2", "3")),  # of trial 0
+    "tiny-imagenet": (TINY[:7], TINY[7:14], TINY[14:]),
 }
 
 
@@ -27,11 +30,12 @@ def from_training_images(name):
     from osrcli.data.images import read_images
 
     reader, load = DATASETS.load(name), DATASETS.load
-    train = read_images(Dataset(name), Path(os.environ.get("OSR_DATA", "data")), "train")
+    train = read_images(Dataset(name), DATA, "train", sum(PRETEND_UNKNOWN[name], ()))
+    cut = -100 if name == "tiny-imagenet" else -1200
 
     def read(_data, part):
         return {
-            label: group[:-1200] if part == "train" else group[-1200:]
+            label: group[:cut] if part == "train" else group[cut:]
             for label, group in zip(train.classes, train.groups, strict=True)
         }
 

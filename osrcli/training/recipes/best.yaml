@@ -17,8 +17,8 @@
 - set: {epochs: 80, batch_size: 512, lr: 0.08, shift: 4}
 - when: {method: softmax}
   set: {rotated: 0.25}
-# With 500 images of each class, resolution gains more than epochs do.
+# With 500 images of each class: the network, size and batch of the fast recipe, for longer.
 - when: {dataset: tiny-imagenet}
-  set: {side: 64, shift: 8, epochs: 48, batch_size: 256}
+  set: {shift: 6, epochs: 48, batch_size: 128, lr: 0.06}
 - when: {dataset: tiny-imagenet, backbone: fastnet}
   set: {widths: [32, 128, 256]}
