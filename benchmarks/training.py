@@ -142,7 +142,10 @@ def compare(method, recipe, steps, tasks=1):
 
 
 def profile():
-    """Where a step of the fast recipe (on a GPU, the best one) spends its time."""
+    """Where a step of the fast recipe (on a GPU, the best one) spends its time.
+
+    On a CPU, disregard `aten::fill_`: it is large only under the profiler, and under 1% of a step when timed alone.
+    """
     model, images, labels = setup("softmax", "best", 1, 512) if CUDA else setup("softmax", "fast", 4, 256)
     train, _ = ours(model, images, labels)
     speed = rate(len(images), train)
