@@ -15,3 +15,5 @@ METRICS = {
     "known_f1": ("Macro-F1 (known)", True),
     "unknown_f1": ("F1 (unknown)", True),
 }
+
+RESULT = ("run", "split", "unknowns", "scorer", "scorer_settings", "average")  # what one set of metrics belongs to

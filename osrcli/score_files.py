@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from osrcli.errors import OsrError, some
+from osrcli.metric_names import RESULT
 from osrcli.metrics import UNKNOWN, open_set_metrics
 from osrcli.tables import numbers, read_table
 from osrcli.terminal import warn
@@ -39,7 +40,12 @@ def _check_spellings(path: Path, table: pd.DataFrame, written: pd.Index, names: 
 
 def score_file_metrics(path: Path, threshold: float | None = None) -> dict[str, float | None]:
     """Predictions that say "unknown" are decisions, and give F1. Closed-set ones give F1 only with a threshold."""
-    table = read_table(path, ("score", "label"), ("prediction",))
+    table = read_table(path, ("score", "label"), ("prediction",), RESULT)
+    if all(key in table for key in RESULT) and (mixed := [key for key in RESULT if table[key].nunique() > 1]):
+        raise OsrError(
+            f"{path} holds several results, which differ in {some(mixed)}. Pooled, their scores mean nothing. "
+            "Keep the rows of one, or narrow osr report --per-image with its filters."
+        )
     scores = numbers(table["score"], path)
     codes, written = pd.factorize(pd.concat([table[key] for key in ("label", "prediction") if key in table]))
     names = [_canonical(name) for name in written]

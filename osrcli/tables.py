@@ -18,17 +18,20 @@ HEADER_WITHIN = 100  # lines of titles and blanks allowed above the header
 SEPARATORS = ",;\t|"
 
 
-def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
+def read_table(
+    path: Path, required: Sequence[str], optional: Sequence[str] = (), sparse: Sequence[str] = ()
+) -> pd.DataFrame:
     """The named columns as stripped text, indexed by line number, without empty rows.
 
     The header is the first line that holds the required names, in any letter case and with any usual separator.
+    `sparse` columns are optional ones that may have empty cells.
     """
     if path.stat().st_size > MAX_BYTES:
         raise OsrError(f"{path} is larger than {MAX_BYTES >> 30} GB, the limit for a table.")
     try:
         with path.open(encoding="utf-8-sig") as file:
             line, separator, header = _find_header(file, path, required)
-            wanted = {header.index(name): name for name in (*required, *optional) if name in header}
+            wanted = {header.index(name): name for name in (*required, *optional, *sparse) if name in header}
             if twice := [name for name in wanted.values() if header.count(name) > 1]:
                 raise OsrError(f"{path} has two columns named '{twice[0]}'. Remove or rename one.")
             with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
@@ -48,10 +51,11 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
             f"{path}, line {overlong.idxmax()}, has more cells than the header. Quote values that hold '{separator}'."
         )
     table = pd.DataFrame({name: table[column].str.strip() for column, name in wanted.items()})
-    table = table[(table != "").any(axis=1)]
+    filled = [name for name in table if name not in sparse]
+    table = table[(table[filled] != "").any(axis=1)]
     if table.empty:
         raise OsrError(f"{path} has a header but no rows.")
-    for name in table:
+    for name in filled:
         if (empty := table[name] == "").any():
             raise OsrError(f"{path}, line {empty.idxmax()}, has no {name}. Fill it in or remove the row.")
     return table

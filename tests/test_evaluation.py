@@ -303,3 +303,12 @@ def test_bad_outputs_are_refused_by_name(osr, name, value):
     assert name in osr.error("import", "--outputs", "model.npz")
     assert not list(Path("runs").iterdir())
     assert not Path("ran").exists()
+
+
+def test_mirrored_and_plain_results_can_be_read_back_apart(osr):
+    osr("train", "digits/0", *QUICK)
+    records = {average: osr.json("evaluate", "--average", average)[0] for average in ("none", "mirror")}
+    assert records["none"]["auroc"] != records["mirror"]["auroc"]
+    for average, record in records.items():
+        osr("report", "--average", average, "--per-image", "--out", "scores.csv")
+        assert osr.json("metrics", "scores.csv")["auroc"] == record["auroc"]

@@ -198,3 +198,17 @@ def test_metrics_command_gives_f1_and_names_directions(osr):
     shown = osr("metrics", "s.csv").out
     assert "FPR95 (known positive)    66.67" in shown
     assert "4 known and 3 unknown" in shown
+
+
+@pytest.mark.parametrize("column", range(6))
+def test_the_results_of_a_per_image_file_are_not_pooled(osr, tmp_path, column):
+    first = ["r", "digits/0", "unknown", "knn", "", "none"]
+    second = ["other" if index == column else cell for index, cell in enumerate(first)]
+    lines = [",".join([*result, row]) for result in (first, second) for row in ("0,2.0", "-1,1.0")]
+    header, path = "run,split,unknowns,scorer,scorer_settings,average,label,score", tmp_path / "scores.csv"
+    path.write_text("\n".join([header, *lines[:2]]))
+    assert osr.json("metrics", path)["auroc"] == 1
+    path.write_text("\n".join([header, *lines]))
+    result = osr.run("metrics", path)
+    assert result.code == 1
+    assert header.split(",")[column] in result.err.partition("differ in")[2]

@@ -21,6 +21,7 @@ def command(
     backbone: Filter = None,
     recipe: Filter = None,
     scorer: Filter = None,
+    average: Filter = None,
     data: RunData = None,
     runs: Runs = RUNS,
 ) -> None:
@@ -37,7 +38,9 @@ def command(
     from osrcli.plots.style import render
     from osrcli.plots.subject import Subject
 
-    chosen = filters(split=split, unknowns=unknowns, method=method, backbone=backbone, recipe=recipe, scorer=scorer)
+    chosen = filters(
+        split=split, unknowns=unknowns, method=method, backbone=backbone, recipe=recipe, scorer=scorer, average=average
+    )
     subject = Subject(
         partial(select, runs, run_names or [], chosen), metric and metric_keys([metric])[0], setting, data
     )

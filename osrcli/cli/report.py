@@ -31,6 +31,7 @@ def command(
     backbone: Filter = None,
     recipe: Filter = None,
     scorer: Filter = None,
+    average: Filter = None,
     out: Out = None,
     json: Json = False,
     runs: Runs = RUNS,
@@ -44,7 +45,9 @@ def command(
     format = pick_format(
         "json" if json else format or ("csv" if per_image else None), out, ("csv",) if per_image else FORMATS
     )
-    chosen = filters(split=split, unknowns=unknowns, method=method, backbone=backbone, recipe=recipe, scorer=scorer)
+    chosen = filters(
+        split=split, unknowns=unknowns, method=method, backbone=backbone, recipe=recipe, scorer=scorer, average=average
+    )
     selection = select(runs, run_names or [], chosen)
     if per_image:
         from osrcli.reporting.per_image import COLUMNS, image_rows

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from osrcli.errors import OsrError
+from osrcli.metric_names import RESULT
 from osrcli.metrics import UNKNOWN, outscored
 from osrcli.protocols.splits import DEFAULT_SET, Split
 from osrcli.reporting.selection import Selection
@@ -15,21 +16,7 @@ from osrcli.reporting.tables import Entry, Table
 from osrcli.runs import Record, Run
 from osrcli.samples import Samples, load_arrays
 
-COLUMNS = (
-    "run",
-    "split",
-    "unknowns",
-    "scorer",
-    "scorer_settings",
-    "average",
-    "path",
-    "true_class",
-    "predicted_class",
-    "decision",
-    "label",
-    "prediction",
-    "score",
-)
+COLUMNS = (*RESULT, "path", "true_class", "predicted_class", "decision", "label", "prediction", "score")
 
 
 class PerImage:
