@@ -16,7 +16,8 @@ from osrcli.reporting.tables import Entry, Table
 from osrcli.runs import Record, Run
 from osrcli.samples import Samples, load_arrays
 
-COLUMNS = (*RESULT, "path", "true_class", "predicted_class", "decision", "label", "prediction", "score")
+IMAGE = ("path", "true_class", "predicted_class", "decision", "label", "prediction", "score")
+COLUMNS = (*RESULT, *IMAGE)
 
 
 class PerImage:
@@ -93,11 +94,11 @@ def image_rows(selection: Selection) -> Iterator[dict[str, Any]]:
     """A row for each image of each record. `label`, `prediction` and `score` are what `osr metrics` reads."""
     for record in selection.records:
         each = PerImage(selection.runs[record["run"]], record)
-        shared, names = {key: record[key] for key in COLUMNS[:6]}, [name for _, name in each.samples.classes]
+        shared, names = {key: record[key] for key in RESULT}, [name for _, name in each.samples.classes]
         decisions = [None] * len(each.rows) if each.decisions is None else each.decisions.tolist()
         columns = (each.rows, each.truth, each.labels, each.predictions, each.scores)
         for decision, row, truth, label, prediction, score in zip(
             decisions, *(column.tolist() for column in columns), strict=True
         ):
             values = (each.samples.names[row], names[truth], names[prediction], decision, label, prediction, score)
-            yield shared | dict(zip(COLUMNS[6:], values, strict=True))
+            yield shared | dict(zip(IMAGE, values, strict=True))
