@@ -21,6 +21,7 @@ from osrcli.data.decode import WORKERS
 from osrcli.methods.models import build_model, for_inference, place
 from osrcli.predictors.forward import forward_pass
 from osrcli.protocols.splits import find_split
+from osrcli.runtime import winograd
 from osrcli.runtime.device import pick_device
 from osrcli.training.cost import training_flops
 from osrcli.training.loop import Trainer
@@ -55,6 +56,7 @@ def ours(model, images, labels):
     source = Resident(images, labels, device)
     trainer = Trainer(place(model, device, "auto"), source, outliers=source if "outliers" in model.options else None)
     frozen = for_inference(model)
+    winograd.use_in(model)  # as `fit` does
     return partial(trainer.train_epoch, 0, lambda _: None), lambda: list(forward_pass(frozen, source))
 
 
@@ -152,6 +154,7 @@ def profile():
     On a CPU, disregard `aten::fill_`: it is large only under the profiler, and under 1% of a step when timed alone.
     """
     model, images, labels = setup("softmax", "best", 1, 512) if CUDA else setup("softmax", "fast", 4, 256)
+    flops = training_flops(model, 1, 0)
     train, _ = ours(model, images, labels)
     speed = rate(len(images), train)
     with torch.profiler.profile() as profiler:
@@ -163,7 +166,7 @@ def profile():
     table("Operation", "Share of the step")
     for name, time in times.most_common(12):
         row(name, f"{time / times.total():.0%}")
-    print(f"\n{speed:,.0f} images/s, {training_flops(model, speed, 0) / 1e9:,.0f} GFLOP/s")
+    print(f"\n{speed:,.0f} images/s, {flops * speed / 1e9:,.0f} GFLOP/s")
     print(f"one convolution alone: {convolution_rate(model.mean.device, model.precision) / 1e9:,.0f} GFLOP/s")
 
 

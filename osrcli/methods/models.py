@@ -14,7 +14,7 @@ from osrcli.catalog import BACKBONES, METHODS, short_name
 from osrcli.errors import OsrError, PlugInError, failures_of, place_of, plug_in_failures
 from osrcli.methods.base import TURNS, Method
 from osrcli.networks.ordinary import OrdinaryBackbone, backbone_defaults, build_backbone
-from osrcli.runtime import products
+from osrcli.runtime import products, winograd
 from osrcli.runtime.device import pick_precision
 from osrcli.settings import Settings
 from osrcli.store.code import code_of
@@ -68,7 +68,7 @@ def place(model: Method, device: torch.device, precision: str) -> Method:
 
 
 def for_inference(model: Method) -> Method:
-    """A frozen copy that gives the known classes' logits, with batch norms folded and faster linear layers."""
+    """A frozen copy that gives the known classes' logits, with batch norms folded and faster layers."""
     model = copy.deepcopy(model).eval().requires_grad_(False)
     # An ordinary model may use the members of a Sequential in any way
     foldable = [] if isinstance(model.backbone, OrdinaryBackbone) else list(model.backbone.modules())
@@ -77,6 +77,7 @@ def for_inference(model: Method) -> Method:
             if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
                 layers[index], layers[index + 1] = fuse_conv_bn_eval(conv, norm), nn.Identity()
     products.use_in(model.backbone)
+    winograd.use_in(model.backbone)
     if model.classes > model.known_classes:
         model.register_forward_hook(_without_rotated_classes)
     return model

@@ -21,7 +21,7 @@ from osrcli.errors import DivergedError, OsrError
 from osrcli.methods.base import Method, Step, summed
 from osrcli.methods.migrations import has_second_head, joined_heads
 from osrcli.metrics.open_set import UNKNOWN
-from osrcli.runtime import distributed
+from osrcli.runtime import distributed, winograd
 from osrcli.runtime.device import true_float32
 from osrcli.runtime.files import atomic
 from osrcli.runtime.terminal import progress
@@ -228,6 +228,7 @@ def fit(
     with (
         torch.random.fork_rng([]),  # a program that trains keeps its own random state
         true_float32(),
+        winograd.used_in(model),
         synchronised_norms(model) if shares_norms else nullcontext(),
     ):
         trainer.fit(checkpoint, title)
