@@ -2,12 +2,14 @@
 
 PYTHONPATH=OpenOOD python benchmarks/beside_openood.py FILE.ckpt [SIDE]
 
-OSR_DATA holds OpenOOD's folders. Sets whose lists are missing are left out of both. It needs faiss-cpu and statsmodels.
-OpenOOD runs on the CPU, without its search for settings, so that both use the same.
+OSR_DATA holds OpenOOD's folders. Sets whose lists are missing are left out of both. It needs faiss-cpu, libmr
+and statsmodels. OpenOOD runs on the CPU, without its search for settings, so that both use the same. A scorer that
+differs is run again, untimed, without the cause that openood_causes.py names.
 """
 
 import contextlib
 import importlib.util
+import inspect
 import io
 import json
 import sys
@@ -15,10 +17,12 @@ import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
-from unittest.mock import MagicMock
+from unittest.mock import MagicMock, patch
 
+import numpy as np
 import torch
 from common import DATA, osr, row, table
+from openood_causes import CAUSES
 
 from osrcli.protocols.splits import find_split, write_split
 from osrcli.runtime.process import keep_freed_memory
@@ -49,8 +53,12 @@ SHARED = {
     "gram": "gram",
     "rankfeat": "rankfeat",
     "multi-mahalanobis": "mds_ensemble",
+    "openmax": "openmax",
+    "mc-dropout": "dropout",
+    "adascale": "adascale_a",
+    "gmm": "gmm",
 }
-FITTED_ON_VAL = ("kl-matching", "react", "vra")  # by OpenOOD. They are compared again, fitted as ours are.
+TOLERANCE = 0.002
 UNUSED_IMPORTS = (
     "cv2",
     "clip",
@@ -62,7 +70,6 @@ UNUSED_IMPORTS = (
     "gdown",
     "imgaug",
     "imgaug.augmenters",
-    "libmr",
 )
 
 
@@ -90,9 +97,12 @@ def ours(split, weights, side):
             cwd=home,
         )
         evaluating, _, printed = osr("evaluate", "--scorer", ",".join(SHARED), "--json", cwd=home)
+        whole_bank = osr("evaluate", "--scorer", "nnguide", "--set", "share=1", "--json", cwd=home)[2]
+    records = json.loads(printed) + [record | {"scorer": "nnguide, share=1"} for record in json.loads(whole_bank)]
+    print(f"Accuracy: {records[0]['accuracy']:.3f}")
     return importing + evaluating, {
         (record["scorer"], record["unknowns"]): (record["auroc"], record["fpr95_unknown_positive"])
-        for record in json.loads(printed)
+        for record in records
     }
 
 
@@ -114,23 +124,25 @@ def their_evaluator(split, weights, side):
         datasets.DATA_INFO["cifar10"]["ood"][group]["datasets"] = names
     configs = Path(importlib.util.find_spec("openood").origin).parents[1] / "configs"
 
-    def without_search(*arguments):
-        made = postprocessor.get_postprocessor(*arguments)
-        made.APS_mode = False
-        return made
-
-    evaluator.get_postprocessor = without_search
-
-    def evaluate(name, fitted_on="val"):
+    def evaluate(name, change=None, fitted_on="val"):
         lists = datasets.DATA_INFO["cifar10"]["id"]
         lists["val"]["imglist_path"] = f"benchmark_imglist/cifar10/{fitted_on}_cifar10.txt"
         network = ResNet18_32x32(num_classes=10).eval()
         network.load_state_dict(torch.load(weights, weights_only=True))
-        with contextlib.redirect_stdout(io.StringIO()):
+        scorer = postprocessor.get_postprocessor(str(configs), name, "cifar10")
+        scorer.APS_mode = False
+        evaluator.get_postprocessor = lambda *_: scorer
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(contextlib.redirect_stdout(io.StringIO()))
+            if change:
+                change(scorer, inspect.getmodule(scorer), lambda *what: stack.enter_context(patch.object(*what)))
             made = evaluator.Evaluator(
                 network, "cifar10", str(DATA), str(configs), postprocessor_name=name, num_workers=0
             )
-            return made.eval_ood(progress=False) / 100
+            if name == "adascale_a":  # only its search gives it its settings
+                scorer.set_hyperparam(scorer.get_hyperparam())
+            stack.enter_context(torch.set_grad_enabled(name != "gmm"))  # with gradients, its evaluator fails on that
+            return made.eval_ood(progress=False).loc[list(split.trial.unknown), ["AUROC", "FPR@95"]].to_numpy() / 100
 
     return evaluate
 
@@ -139,16 +151,23 @@ def main(weights, side=32):
     split, weights, side = available_split(), Path(weights).absolute(), int(side)
     our_seconds, figures = ours(split, weights, side)
     evaluate, their_seconds = their_evaluator(split, weights, side), 0
+
+    def compare(label, elapsed, name, theirs):
+        own = np.array([figures[name, unknowns] for unknowns in split.trial.unknown])
+        differences = np.abs(theirs - own).max(0)
+        means = (f"{each[:, 0].mean():.3f}" for each in (own, theirs))
+        row(label, elapsed, *(f"{value:.4f}" for value in differences), *means)
+        return differences.max()
+
     table("Scorer", "OpenOOD (s)", "Largest difference in AUROC", "In FPR95", "Our mean AUROC", "Its")
-    for name, fitted_on in [(name, "val") for name in SHARED] + [(name, "train") for name in FITTED_ON_VAL]:
+    for name, their_name in SHARED.items():
         start = time.perf_counter()
-        theirs = evaluate(SHARED[name], fitted_on).loc[list(split.trial.unknown), ["AUROC", "FPR@95"]]
-        elapsed = time.perf_counter() - start
-        their_seconds += elapsed if fitted_on == "val" else 0
-        own = torch.tensor([figures[name, unknowns] for unknowns in split.trial.unknown]).numpy()
-        differences = (f"{value:.4f}" for value in (theirs - own).abs().max())
-        label = name if fitted_on == "val" else f"{name}, fitted on the training images"
-        row(label, f"{elapsed:.0f}", *differences, f"{own[:, 0].mean():.3f}", f"{theirs['AUROC'].mean():.3f}")
+        theirs = evaluate(their_name)
+        their_seconds += (elapsed := time.perf_counter() - start)
+        if compare(name, f"{elapsed:.0f}", name, theirs) > TOLERANCE and (cause := CAUSES.get(name)):
+            if cause.change or cause.fitted_on != "val":
+                theirs = evaluate(their_name, cause.change, cause.fitted_on)
+            compare(f"{name}: {cause.what}", "", cause.ours or name, theirs)
     print(f"\nOpenOOD took {their_seconds:.0f} s, and osr {our_seconds:.0f} s with its start-up.")
 
 

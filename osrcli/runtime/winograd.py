@@ -124,8 +124,10 @@ class _Convolution(torch.autograd.Function):
                 of_maps.append(_as_maps(points @ filters, side, *maps.shape[2:]))
             if for_weight:
                 of_filters.baddbmm_(points.mT, _transformed(chunk, side, with_border=False))
-        of_weight = (turned.T @ of_filters.flatten(1)).view(3, 3, *weight.shape[:2]).permute(2, 3, 0, 1)
-        return torch.cat(of_maps).permute(0, 3, 1, 2) if for_maps else None, of_weight if for_weight else None, None
+        of_weight = None
+        if for_weight:
+            of_weight = (turned.T @ of_filters.flatten(1)).view(3, 3, *weight.shape[:2]).permute(2, 3, 0, 1)
+        return torch.cat(of_maps).permute(0, 3, 1, 2) if for_maps else None, of_weight, None
 
 
 def convolve(maps: Tensor, weight: Tensor, side: int) -> Tensor:

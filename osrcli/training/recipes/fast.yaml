@@ -27,6 +27,8 @@
   set: {smoothing: 0.1}
 - when: {dataset: tiny-imagenet}
   set: {side: 48, shift: 3, batch_size: 128}
+- when: {dataset: tiny-imagenet, backbone: fastnet}
+  set: {lr: 0.15}
 - when: {dataset: "openood:*"}
   set: {crop: 1}
 
