@@ -114,12 +114,16 @@ def test_parameter_counts_of_the_papers(method, backbone, classes, settings, cou
 
 
 @pytest.mark.parametrize(
-    "backbone", [*(name for name in BACKBONES.own if ":" not in name), "timm:resnet10t", "timm:test_vit"]
+    "backbone",
+    [*(name for name in BACKBONES.own if ":" not in name), "timm:resnet18", "timm:resnet14t", "timm:test_vit"],
 )
 def test_folding_and_batching_leave_outputs_unchanged(backbone, monkeypatch):
     monkeypatch.setattr(products, "MIN_WORK", 0)
     side = max(16, BACKBONES.load(backbone).min_side)
     network, images = model("softmax", backbone=backbone, side=side), torch.rand(8, 3, side, side)
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d) and not layer.weight.any():  # timm starts its blocks switched off
+            torch.nn.init.ones_(layer.weight)
     network.train()(images)  # so that batch norms are not the identity
     with torch.no_grad():
         expected = network.eval()(images)[0][:1]

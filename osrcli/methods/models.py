@@ -1,7 +1,6 @@
 """Building a model from its settings, and preparing it for a device and for inference."""
 
 import copy
-import itertools
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
@@ -70,12 +69,11 @@ def place(model: Method, device: torch.device, precision: str) -> Method:
 def for_inference(model: Method) -> Method:
     """A frozen copy that gives the known classes' logits, with batch norms folded and faster layers."""
     model = copy.deepcopy(model).eval().requires_grad_(False)
-    # An ordinary model may use the members of a Sequential in any way
-    foldable = [] if isinstance(model.backbone, OrdinaryBackbone) else list(model.backbone.modules())
-    for layers in [module for module in foldable if isinstance(module, nn.Sequential)]:
-        for index, (conv, norm) in enumerate(itertools.pairwise(list(layers))):
-            if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
-                layers[index], layers[index + 1] = fuse_conv_bn_eval(conv, norm), nn.Identity()
+    for parent, conv_name, norm_name in list(model.backbone.successive_layers()):
+        conv, norm = getattr(parent, conv_name), getattr(parent, norm_name)
+        if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
+            setattr(parent, conv_name, fuse_conv_bn_eval(conv, norm))
+            setattr(parent, norm_name, nn.Identity())
     products.use_in(model.backbone)
     winograd.use_in(model.backbone)
     if model.classes > model.known_classes:

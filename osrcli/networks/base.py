@@ -1,6 +1,7 @@
 """What a backbone provides."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import torch
@@ -48,6 +49,12 @@ class Backbone(nn.Module):
             if count in self.stages:
                 maps.append(hidden)
         return maps, hidden
+
+    def successive_layers(self) -> Iterator[tuple[nn.Module, str, str]]:
+        """Modules with the names of two of their layers, where the second alone reads the output of the first."""
+        for module in self.modules():
+            if isinstance(module, nn.Sequential):
+                yield from ((module, *names) for names in itertools.pairwise(module._modules))
 
     def linear_head(self, classes: int) -> nn.Linear:
         """The classifier that belongs to this network."""

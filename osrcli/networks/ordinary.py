@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -56,6 +56,10 @@ class OrdinaryBackbone(Backbone):
             self._remove_head(make, images, features)
             self.takes_channels_last = self._runs_channels_last(images)
         self.layers.train()
+
+    def successive_layers(self) -> Iterator[tuple[nn.Module, str, str]]:
+        """None is sure: the model may use the members of a Sequential in any way."""
+        return iter(())
 
     def _find_head(self, make: Any, images: Tensor) -> tuple[str, Tensor]:
         """Its path in the model, and its input."""

@@ -1,12 +1,13 @@
 """Any timm model as a backbone, named `timm:<name>`."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import timm
 import torch
 from timm.data import ImageNetInfo, infer_imagenet_subset
+from timm.models.resnet import BasicBlock, Bottleneck, ResNet
 from torch import Tensor, nn
 
 from osrcli.errors import OsrError, first_few, unknown_name
@@ -82,6 +83,13 @@ class TimmBackbone(Backbone):
                 f"from https://huggingface.co/{self.config.hf_hub_id or 'timm'} and give it with --set weights=FILE "
                 "(for osr import, --weights FILE), or train from scratch with --recipe fast."
             ) from error
+
+    def successive_layers(self) -> Iterator[tuple[nn.Module, str, str]]:
+        yield from super().successive_layers()
+        convolutions_of = {ResNet: 1, BasicBlock: 2, Bottleneck: 3}
+        for module in self.modules():
+            for number in range(1, convolutions_of.get(type(module), 0) + 1):
+                yield module, f"conv{number}", f"bn{number}"
 
     def load_pretrained(self) -> None:
         self.layers.load_state_dict(self._download(num_classes=0).state_dict())

@@ -5,7 +5,6 @@ PyTorch gives convolutions to oneDNN and matrix products to MKL, which on AMD pr
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from torch.nn.grad import conv2d_weight
 
 MIN_WORK = 2**25  # multiplications; below this, setting a convolution up costs more than it saves
@@ -22,7 +21,10 @@ def _as_pixels(rows: Tensor) -> Tensor:
 
 
 def _convolved(rows: Tensor, others: Tensor, bias: Tensor | None = None) -> Tensor:
-    return functional.conv2d(_as_pixels(rows), others.contiguous()[:, :, None, None], bias)[0, :, 0].T
+    """oneDNN is named, because on one thread `conv2d` would give a single 1x1 convolution back to MKL."""
+    filters = others.contiguous()[:, :, None, None]
+    outputs = torch.mkldnn_convolution(_as_pixels(rows), filters, bias, (0, 0), (1, 1), (1, 1), groups=1)
+    return outputs[0, :, 0].T
 
 
 def product(rows: Tensor, others: Tensor) -> Tensor:

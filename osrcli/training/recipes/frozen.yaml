@@ -3,7 +3,6 @@
     backbone: "timm:vit_small_patch14_dinov2.lvd142m"
     pretrained: true
     frozen: true
-    precision: float32
     epochs: 20
     min_steps: 300
     batch_size: 128
