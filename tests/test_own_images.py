@@ -202,7 +202,7 @@ def test_a_frozen_backbone_is_the_default_and_runs_once_for_all_trials(osr, monk
 
     monkeypatch.setattr(timm, "create_model", small)
     osr("make-splits", write_classes("photos", 12), "--known", 3, "--trials", 3)
-    records = osr.json("bench", "photos", "--set", "side=28", "--set", "min_steps=50")
+    records = osr.json("bench", "photos", "--set", "side=28", "--set", "min_steps=50", "--set", "precision=float32")
     assert {(each["recipe"], each["pretraining"], each["accuracy"]) for each in records} == {
         ("frozen", "vit_small_patch14_dinov2.lvd142m", 1)
     }
