@@ -23,6 +23,7 @@ from osrcli.predictors.forward import forward_pass
 from osrcli.protocols.splits import find_split
 from osrcli.runtime import winograd
 from osrcli.runtime.device import pick_device
+from osrcli.runtime.process import keep_freed_memory
 from osrcli.training.cost import training_flops
 from osrcli.training.loop import Trainer
 from osrcli.training.recipes import resolve
@@ -48,10 +49,11 @@ def rate(count, work):
             torch.cuda.synchronize()
 
     finished()
-    return count / seconds(finished)
+    return count / seconds(finished, 2)
 
 
 def ours(model, images, labels):
+    keep_freed_memory()  # as the command line does
     device = pick_device()
     source = Resident(images, labels, device)
     trainer = Trainer(place(model, device, "auto"), source, outliers=source if "outliers" in model.options else None)
@@ -189,7 +191,7 @@ if __name__ == "__main__":
     if "methods" in wanted:
         table("Method", "Its paper's network", "Plain float32", "osr", "Ratio")
         for method in [name for name in wanted if name in METHODS] or METHODS.own:
-            (theirs,), (mine,) = compare(method, "paper", 1 if method == "arpl-cs" else 2)
+            (theirs,), (mine,) = compare(method, "paper", 1)
             row(
                 method,
                 setup(method, "paper", 0)[0].settings.backbone,

@@ -67,7 +67,8 @@ def _transformed(maps: Tensor, side: int, *, with_border: bool) -> Tensor:
     """Maps [N, H, W, C] to [points, tiles, C]."""
     _, height, width, channels = maps.shape
     border, transforms = int(with_border), _transforms(side)
-    padded = functional.pad(maps, (0, 0, border, border + -width % side, border, border + -height % side))
+    margins = (0, 0, border, border + -width % side, border, border + -height % side)
+    padded = functional.pad(maps, margins) if any(margins) else maps
     size = side + 2 * border
     tiles = padded.unfold(1, size, side).unfold(2, size, side).movedim(3, -1).reshape(-1, size**2, channels)
     return _times(transforms.bordered if with_border else transforms.tile, tiles).transpose(0, 1)
@@ -84,10 +85,11 @@ def _as_maps(points: Tensor, side: int, height: int, width: int) -> Tensor:
     return tiles.transpose(2, 3).reshape(-1, rows * side, columns * side, channels)[:, :height, :width]
 
 
-def _chunks(maps: Tensor, side: int) -> tuple[Tensor, ...]:
-    """Maps [N, C, H, W] as a few images at a time, channels last."""
-    _, _, height, width = maps.shape
-    return maps.permute(0, 2, 3, 1).split(math.ceil(CHUNK_TILES / _tile_count(height, width, side)))
+def _chunks(maps: Tensor, side: int) -> Iterator[Tensor]:
+    """Views of maps [N, C, H, W], a few images at a time, as [N, H, W, C]."""
+    images, _, height, width = maps.shape
+    size = math.ceil(CHUNK_TILES / _tile_count(height, width, side))
+    return (maps[first : first + size].permute(0, 2, 3, 1) for first in range(0, images, size))
 
 
 def _transformed_filters(transform: Tensor, weight: Tensor) -> Tensor:
@@ -117,17 +119,19 @@ class _Convolution(torch.autograd.Function):
         for_maps, for_weight, _ = ctx.needs_input_grad
         turned = _transforms(side).filter.flip(1)
         filters = _transformed_filters(turned, weight)
-        of_maps, of_filters = [], torch.zeros_like(filters)
-        for chunk, gradient in zip(_chunks(maps, side), _chunks(gradients[0], side), strict=True):
+        of_maps, of_filters = torch.empty_like(maps, memory_format=torch.channels_last), torch.zeros_like(filters)
+        for chunk, gradient, place in zip(
+            *(_chunks(each, side) for each in (maps, gradients[0], of_maps)), strict=True
+        ):
             points = _transformed(gradient, side, with_border=True)
             if for_maps:
-                of_maps.append(_as_maps(points @ filters, side, *maps.shape[2:]))
+                place.copy_(_as_maps(points @ filters, side, *maps.shape[2:]))
             if for_weight:
                 of_filters.baddbmm_(points.mT, _transformed(chunk, side, with_border=False))
         of_weight = None
         if for_weight:
             of_weight = (turned.T @ of_filters.flatten(1)).view(3, 3, *weight.shape[:2]).permute(2, 3, 0, 1)
-        return torch.cat(of_maps).permute(0, 3, 1, 2) if for_maps else None, of_weight, None
+        return of_maps if for_maps else None, of_weight, None
 
 
 def convolve(maps: Tensor, weight: Tensor, side: int) -> Tensor:
