@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,7 +13,6 @@ from torch import Tensor
 from osrcli.data.decode import Pixels, Preprocessing
 from osrcli.data.images import ImageSet
 from osrcli.data.readers.base import Items
-from osrcli.runtime.files import atomic
 from osrcli.runtime.fingerprints import fingerprint
 from osrcli.runtime.terminal import progress
 from osrcli.store.cache import Cache
@@ -101,17 +99,16 @@ def cached_by_class(
         def rows_of(group: Items, contents: list[str]) -> NDArray[Any]:
             computed = []
 
-            def build(entry: Path) -> None:
+            def all_rows() -> NDArray[Any]:
                 for rows in compute(group):
                     computed.append(rows)
                     advance(len(rows))
-                with atomic(entry / "rows.npy", durable=False) as temporary:
-                    np.save(temporary, np.concatenate(computed))
+                return np.concatenate(computed)
 
-            entry = cache.entry(how | Provenance(inputs={"images": fingerprint(contents)}), build)
+            rows = cache.array(how | Provenance(inputs={"images": fingerprint(contents)}), all_rows)
             if not computed:
                 advance(len(group))
-            return np.load(entry / "rows.npy")
+            return rows
 
         classes = zip(images.groups, images.contents, strict=True)
         return np.concatenate([rows_of(group, contents) for group, contents in classes if len(group)])

@@ -4,14 +4,12 @@ import itertools
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from osrcli.data import decode
-from osrcli.runtime.files import atomic
 from osrcli.runtime.fingerprints import fingerprint
 from osrcli.runtime.terminal import progress
 from osrcli.store.cache import Cache
@@ -39,15 +37,9 @@ def cached_array(contents: list[str], compute: Callable[[], Array], code: dict[s
     """What `compute` makes of the files with these fingerprints. `code` names it, with its version."""
     if cache is None:
         return compute()
-
-    def build(entry: Path) -> None:
-        rows = compute()
-        with atomic(entry / "rows.npy", durable=False) as temporary:
-            np.save(temporary, rows)
-
     made_from = Provenance({"images": fingerprint(contents)}, code=code | {"decoder": decode.VERSION})
     try:
-        return np.load(cache.entry(made_from, build) / "rows.npy")
+        return cache.array(made_from, compute)
     except OSError:  # making a split needs no folder of runs that can be written
         return compute()
 

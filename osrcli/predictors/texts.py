@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from osrcli.networks.base import TextBackbone
-from osrcli.runtime.files import atomic
 from osrcli.runtime.fingerprints import fingerprint
 from osrcli.runtime.terminal import progress
 from osrcli.store.cache import Cache
@@ -22,9 +21,8 @@ TEXTS_PER_ENTRY = 4096  # so that an interrupted command keeps its work
 def embedded_texts(backbone: TextBackbone, texts: Sequence[str], device: torch.device, cache: Cache) -> Tensor:
     """Unit vectors [N, D], on the CPU."""
 
-    def build(some_texts: Sequence[str], entry: Path) -> None:
-        with atomic(entry / "rows.npy", durable=False) as temporary:
-            np.save(temporary, backbone.embed_texts(some_texts, device).numpy())
+    def embedded(block: Sequence[str]) -> NDArray[np.float32]:
+        return backbone.embed_texts(block, device).numpy()
 
     blocks = []
     with progress("embedding words", len(texts)) as advance:
@@ -34,6 +32,6 @@ def embedded_texts(backbone: TextBackbone, texts: Sequence[str], device: torch.d
                 inputs={"texts": fingerprint(block), "pretrained": backbone.pretraining()},
                 code={"backbone": code_of(type(backbone))},
             )
-            blocks.append(np.load(cache.entry(provenance, partial(build, block)) / "rows.npy"))
+            blocks.append(cache.array(provenance, partial(embedded, block)))
             advance(len(block))
     return torch.from_numpy(np.concatenate(blocks))

@@ -5,12 +5,16 @@ import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from osrcli.runtime.files import atomic
 from osrcli.store.contents import file_fingerprints
 from osrcli.store.provenance import Provenance
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 MANIFEST = "manifest.json"
 
@@ -50,6 +54,17 @@ class Cache:
             for earlier in set(self.folder.glob(f"{slot}-{'?' * len(provenance.fingerprint)}")) - {entry}:
                 shutil.rmtree(earlier, ignore_errors=True)  # what stays only takes space: nothing reads it again
         return entry
+
+    def array(self, provenance: Provenance, compute: "Callable[[], NDArray[Any]]") -> "NDArray[Any]":
+        """The entry that is one array."""
+        import numpy as np  # which listing runs must not import
+
+        def build(entry: Path) -> None:
+            rows = compute()
+            with atomic(entry / "rows.npy", durable=False) as temporary:
+                np.save(temporary, rows)
+
+        return np.load(self.entry(provenance, build) / "rows.npy")
 
     def _path(self, provenance: Provenance, slot: str) -> Path:
         return self.folder / (f"{slot}-{provenance.fingerprint}" if slot else provenance.fingerprint)
