@@ -97,8 +97,11 @@ def ours(split, weights, side):
             cwd=home,
         )
         evaluating, _, printed = osr("evaluate", "--scorer", ",".join(SHARED), "--json", cwd=home)
-        whole_bank = osr("evaluate", "--scorer", "nnguide", "--set", "share=1", "--json", cwd=home)[2]
-    records = json.loads(printed) + [record | {"scorer": "nnguide, share=1"} for record in json.loads(whole_bank)]
+        records = json.loads(printed)
+        for name in SHARED.keys() & CAUSES.keys():
+            if setting := CAUSES[name].our_setting:
+                printed = osr("evaluate", "--scorer", name, "--set", setting, "--json", cwd=home)[2]
+                records += [record | {"scorer": f"{name} {setting}"} for record in json.loads(printed)]
     print(f"Accuracy: {records[0]['accuracy']:.3f}")
     return importing + evaluating, {
         (record["scorer"], record["unknowns"]): (record["auroc"], record["fpr95_unknown_positive"])
@@ -167,7 +170,7 @@ def main(weights, side=32):
         if compare(name, f"{elapsed:.0f}", name, theirs) > TOLERANCE and (cause := CAUSES.get(name)):
             if cause.change or cause.fitted_on != "val":
                 theirs = evaluate(their_name, cause.change, cause.fitted_on)
-            compare(f"{name}: {cause.what}", "", cause.ours or name, theirs)
+            compare(f"{name}: {cause.what}", "", f"{cause.our_scorer or name} {cause.our_setting}".strip(), theirs)
     print(f"\nOpenOOD took {their_seconds:.0f} s, and osr {our_seconds:.0f} s with its start-up.")
 
 

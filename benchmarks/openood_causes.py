@@ -3,8 +3,9 @@
 Each function changes OpenOOD's postprocessor, or its module through `patch`, before it is fitted.
 """
 
-from functools import partial
+from collections.abc import Callable
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import torch
 from scipy.spatial import distance
@@ -60,22 +61,25 @@ def papers_distance_and_ranks(postprocessor, module, patch):
     postprocessor.weibull_alpha = 10
 
 
-def case(what, change=None, fitted_on="val", ours=None):
-    """`fitted_on` is the list that OpenOOD is given as its validation images, and `ours` what it is compared with."""
-    return SimpleNamespace(what=what, change=change, fitted_on=fitted_on, ours=ours)
+class Case(NamedTuple):
+    what: str
+    change: Callable | None = None
+    fitted_on: str = "val"  # the list that OpenOOD is given as its validation images
+    our_scorer: str = ""  # what it is then compared with, if not our scorer of that name
+    our_setting: str = ""
 
 
-on_training_images = partial(case, "fitted on the training images", fitted_on="train")
+ON_TRAINING_IMAGES = Case("fitted on the training images", fitted_on="train")
 CAUSES = {
-    "kl-matching": on_training_images(),
-    "temperature-scaling": case("its optimiser run to the end", converging_temperature),
-    "nnguide": case("all training images in both banks", whole_bank, ours="nnguide, share=1"),
-    "rankfeat": case("the last block alone", last_block_only),
-    "gram": case("our layers and our checked tenth", our_stages_and_tenth),
-    "multi-mahalanobis": case("all stages, unperturbed", all_stages_unperturbed),
-    "openmax": case("the paper's distance and ten ranks", papers_distance_and_ranks),
-    "mc-dropout": case("against our msp", ours="msp"),
-    "adascale": on_training_images(),
-    "react": on_training_images(),
-    "vra": on_training_images(),
+    "kl-matching": ON_TRAINING_IMAGES,
+    "temperature-scaling": Case("its optimiser run to the end", converging_temperature),
+    "nnguide": Case("all training images in both banks", whole_bank, our_setting="share=1"),
+    "rankfeat": Case("the last block alone", last_block_only),
+    "gram": Case("our layers and our checked tenth", our_stages_and_tenth),
+    "multi-mahalanobis": Case("all stages, unperturbed", all_stages_unperturbed),
+    "openmax": Case("the paper's distance and ranks", papers_distance_and_ranks, our_setting="translation=1"),
+    "mc-dropout": Case("against our msp", our_scorer="msp"),
+    "adascale": ON_TRAINING_IMAGES,
+    "react": ON_TRAINING_IMAGES,
+    "vra": ON_TRAINING_IMAGES,
 }
