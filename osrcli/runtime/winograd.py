@@ -23,6 +23,7 @@ POINTS = {
 }
 CHUNK_TILES = 128  # transformed at once: enough for an efficient product, and few enough to stay in the cache
 MIN_TILES = 48  # with fewer, transforming the filters costs more than is saved
+MAX_THREADS = 4  # a direct convolution is shared among threads better, so with many the gain would be lost
 # What moving one transformed value costs, and how much slower these small products are than a convolution's
 COPY_COST, SLOWNESS = 12, 1.75
 
@@ -157,7 +158,7 @@ class Conv2d(nn.Conv2d):
 
 def is_faster_here() -> bool:
     """With AVX-512 PyTorch's convolutions are twice as fast, and its matrix products need not be."""
-    return torch.backends.cpu.get_cpu_capability() == "AVX2"
+    return torch.backends.cpu.get_cpu_capability() == "AVX2" and torch.get_num_threads() <= MAX_THREADS
 
 
 def use_in(network: nn.Module) -> list[nn.Module]:
