@@ -23,8 +23,8 @@ from PIL import Image
 from osrcli.catalog import SCORERS
 
 ROOT = Path(__file__).parent.parent
-WARM_REPEATS = 1
-TIMES = (1, 10)  # the usual size
+WARM_REPEATS = 2
+TIMES = (1, 10)  # multiples of the usual size
 # So small that the times are those of osr, and not of a network
 SMALL_BACKBONE = "--backbone timm:resnet18.a1_in1k --set side=32"
 CIFAR10 = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
