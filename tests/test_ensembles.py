@@ -13,7 +13,9 @@ from support.frozen import QUICKLY, use_blocks, write_photos
 from support.images import COLOURS, write_classes
 
 from osrcli.data.fit_data import find_training_images
+from osrcli.protocols.splits import find_split
 from osrcli.store.runs import Run
+from osrcli.training.recipes import resolve
 
 ENSEMBLE = ("--seed", "0,1,2", "--average", "seeds")
 
@@ -87,3 +89,31 @@ def test_what_makes_no_ensemble_is_explained(osr, monkeypatch):
     use_blocks(monkeypatch)
     osr("make-splits", write_photos("photos", 12), "--unknown", "cat")
     assert "share a frozen backbone" in osr.error("bench", "photos", *ENSEMBLE, *QUICKLY)
+
+
+def test_bench_gives_a_recipes_own_average_beside_the_single_model(osr):
+    Path("mine.yaml").write_text("- include: fast\n  average: {members: 2, mirror: true}\n")
+    command = ("bench", "digits/0", "--recipe", "mine.yaml", *QUICK)
+    assert [job["seed"] for job in osr.json(*command, "--seed", "0,1", "--dry-run")] == [0, 1, 1000, 1001]
+    for other in (("--average", "none"), ("--scorer", "knn")):
+        assert [job["seed"] for job in osr.json(*command, *other, "--dry-run")] == [0]
+
+    single, own = osr.json(*command)
+    assert osr.json(*command, "--average", "none") == [single]
+    assert osr.json(*command, "--seed", "0,1000", "--average", "seeds,mirror") == [own]
+    assert own["train_flops"] == approx(2 * single["train_flops"])
+    assert "mls · seeds+mirror-averaged · 2 members · 4 passes per image" in osr("report", "--format", "markdown").out
+
+
+@pytest.mark.parametrize(
+    ("split", "overrides", "average"),
+    [
+        ("tiny-imagenet/0", {}, "seeds+mirror"),
+        ("tiny-imagenet/0", {"frozen": True}, "mirror"),
+        ("cifar10/0", {"method": "arpl"}, "mirror"),
+        ("mnist/0", {}, "none"),
+        ("svhn/0", {}, "none"),
+    ],
+)
+def test_what_best_averages_over(split, overrides, average):
+    assert resolve(find_split(split), "best", overrides).averaging.average == average

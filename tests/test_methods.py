@@ -262,8 +262,9 @@ def test_every_recipe_resolves_for_every_method(recipe):
 @pytest.mark.parametrize("split", ["mnist/0", "cifar10/0", "cifar+50/0", "tiny-imagenet/0"])
 def test_best_takes_at_most_a_tenth_of_the_papers_flops(split):
     def flops_per_training_image(recipe):
-        settings = resolve(find_split(split), recipe, {}).settings
-        return training_flops(build_model(settings, 20), settings.epochs * (1 - settings.held_out), 0)
+        resolved = resolve(find_split(split), recipe, {})
+        settings, members = resolved.settings, resolved.averaging.members
+        return members * training_flops(build_model(settings, 20), settings.epochs * (1 - settings.held_out), 0)
 
     fast, best, paper = map(flops_per_training_image, ("fast", "best", "paper"))
     assert fast < best <= paper / 10

@@ -58,7 +58,7 @@ def bench(
     seed: int | Sequence[int] = (),
     scorer: Part | Sequence[Part] = (),
     settings: Mapping[str, Any] | None = None,
-    average: str = "none",
+    average: str | None = None,
     rule: str = "own",
     data: Address | None = None,
     runs: Address | None = None,

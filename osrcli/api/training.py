@@ -1,6 +1,7 @@
 """Making runs: by training, by a sweep, or from weights or outputs. Splits are found before torch is imported."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,7 +38,10 @@ def train(
     place = pick_device(device)
     jobs = [Job(trial, resolve(trial, recipe, overrides)) for trial in trials]
     remove_abandoned(runs, IMPORT_SCRATCH)
-    return [train_and_calibrate(job, data, runs, place) for job in jobs]
+    trained = [train_and_calibrate(job, data, runs, place) for job in jobs]
+    if (members := max(job.recipe.averaging.members for job in jobs)) > 1:
+        say(f"That is one model for each trial. osr bench with this recipe also gives its ensemble of {members}.")
+    return trained
 
 
 def _all_methods(*, with_outliers: bool) -> list[str]:
@@ -63,7 +67,10 @@ def run_of(unit: Sequence["Job"], data: Path, runs: Path, device: "torch.device"
 
 
 class Sweep:
-    """Every combination of trials, recipes, settings and scorers, checked on construction."""
+    """Every combination of trials, recipes, settings and scorers, checked on construction.
+
+    If no scorer and no average is asked for, a recipe that has an average of its own gives that result too.
+    """
 
     def __init__(
         self,
@@ -75,18 +82,18 @@ class Sweep:
         seeds: Sequence[str] = (),
         scorers: Sequence[str] = (),
         swept: Mapping[str, str] | None = None,
-        average: str = "none",
+        average: str | None = None,
         rule: str = "own",
         shard: str = "0/1",
     ) -> None:
         from osrcli.evaluation.evaluate import Scoring
         from osrcli.scorers.selection import ScorerSelection
-        from osrcli.training.sweep import combinations, in_units, plan, share, try_users_code
+        from osrcli.training.sweep import combinations, in_units, members_of, plan, share, try_users_code
 
         of_scorers = {key: values for key, values in (swept or {}).items() if "." in key}
         of_training = {key: values for key, values in (swept or {}).items() if "." not in key}
         selections = [ScorerSelection(scorers, settings) for settings in combinations(of_scorers)]
-        self.scoring = Scoring(selections, average, rule)
+        self.scoring = Scoring(selections, average or "none", rule)
         if list(methods) == ["all"]:
             methods = _all_methods(with_outliers="outliers" in of_training)
         methods = [METHODS.name_of(method) for method in methods]  # a file is read once for the whole sweep
@@ -94,8 +101,14 @@ class Sweep:
         axes = {"method": methods, "backbone": backbones, "seed": seeds}
         given_axes = {key: values for key, values in axes.items() if values}
         jobs = plan(trials, recipes, given_axes, of_training)
-        self.jobs: list[Job] = share(jobs, shard, of_ensembles=self.scoring.of_ensembles)
-        self.units = in_units(self.jobs, of_ensembles=self.scoring.of_ensembles)
+        jobs = share(jobs, shard, of_ensembles=self.scoring.of_ensembles)
+        # Each result: the jobs behind it, and how their run is scored
+        self.units = [(unit, self.scoring) for unit in in_units(jobs, of_ensembles=self.scoring.of_ensembles)]
+        for job in jobs if average is None and not scorers else ():
+            if (own := job.recipe.averaging.average) != "none":
+                self.units.append((members_of(job), replace(self.scoring, average=own)))
+        members = [member for unit, _ in self.units for member in unit[1:] if not self.scoring.of_ensembles]
+        self.jobs: list[Job] = jobs + members
         try_users_code(self.jobs)
 
     def run(self, data: Path, runs: Path, device: str) -> Outcome:
@@ -105,11 +118,12 @@ class Sweep:
 
         place, outcome = pick_device(device), Outcome()
         remove_abandoned(runs, IMPORT_SCRATCH)
-        for number, unit in enumerate(self.units, start=1):
-            say(f"[{number}/{len(self.units)}] {(title := title_of(unit))}")
+        for number, (unit, scoring) in enumerate(self.units, start=1):
+            title = title_of(unit) + (" mirror-averaged" if "mirror" in scoring.average else "")
+            say(f"[{number}/{len(self.units)}] {title}")
             with outcome.apart(title):
                 run = run_of(unit, data, runs, place)
-                outcome.records += Evaluator(run, data, place).evaluate(unit[0].split, self.scoring)
+                outcome.records += Evaluator(run, data, place).evaluate(unit[0].split, scoring)
             if title in outcome.problems:
                 say(f"Failed: {outcome.problems[title]}")
         outcome.records = newest_answers(outcome.records)  # two jobs can be one run

@@ -58,7 +58,7 @@ def command(
         seeds=names(seed),
         scorers=names(scorer),
         swept=pairs(set_),
-        average=averages(average),
+        average=averages(average) if average else None,
         rule=rule,
         shard=shard,
     )

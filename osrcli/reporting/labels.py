@@ -170,6 +170,8 @@ class Labels:
             if key != without:
                 place = "scorer" if field == "scorer_options" else field
                 words[place] = " ".join([words[place], *self._value_words(row, field, key, benchmarks)]).strip()
+        if (passes := _forward_passes(row.names)) > 1:
+            words["members"] = _joined([words["members"], f"{passes} passes per image"])
         if self._with_f1:
             words["rule"] = self._threshold_words(row.names)
         return words
@@ -252,6 +254,11 @@ def unknowns_suffix(unknowns: str) -> str:
 
 def _joined(words: Iterable[str]) -> str:
     return SEPARATOR.join(filter(None, words))
+
+
+def _forward_passes(names: Conditions) -> int:
+    """What an averaged result costs at inference."""
+    return (names.members or 1) * (2 if "mirror" in names.average else 1)
 
 
 def _has_threshold(names: Conditions) -> bool:

@@ -5,6 +5,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from osrcli.errors import OsrError, PlugInError, unknown_name
@@ -15,6 +16,7 @@ from osrcli.training.train import Job
 from osrcli.training.trial import try_step
 
 MAX_RUNS = 100_000
+MEMBER_SEED_STEP = 1000  # so that the ensembles of the seeds 0, 1, 2 and so on share no member
 
 
 def values_of(text: str) -> list[str]:
@@ -77,6 +79,13 @@ def in_units(jobs: Sequence[Job], *, of_ensembles: bool) -> list[list[Job]]:
     if any(len(unit) < 2 for unit in units.values()):
         raise OsrError("--average seeds joins runs that differ only in seed. Add several, such as --seed 0,1,2.")
     return list(units.values())
+
+
+def members_of(job: Job) -> list[Job]:
+    """The jobs of its recipe's own ensemble, itself first."""
+    recipe = job.recipe
+    seeds = [(recipe.settings.seed + MEMBER_SEED_STEP * number) % 2**32 for number in range(recipe.averaging.members)]
+    return [replace(job, recipe=replace(recipe, settings=replace(recipe.settings, seed=seed))) for seed in seeds]
 
 
 def share(jobs: Sequence[Job], shard: str, *, of_ensembles: bool = False) -> list[Job]:

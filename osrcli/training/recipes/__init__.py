@@ -1,10 +1,10 @@
 """Recipes are YAML lists of layers. Each layer sets values when its conditions hold, and later ones win."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 
@@ -19,10 +19,24 @@ Condition = Literal["method", "backbone", "dataset", "split", "known", "takes"] 
 SSB = ("cub", "cars", "aircraft", "imagenet")
 
 
+class Averaging(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
+    """What `osr bench` averages over for a recipe's best result. It decides no weights, so it is not a setting."""
+
+    members: Annotated[int, msgspec.Meta(ge=1, le=100)] = 1
+    mirror: bool = False
+
+    @property
+    def average(self) -> str:
+        """As `--average` names it."""
+        words = {"seeds": self.members > 1, "mirror": self.mirror}
+        return "+".join(word for word, is_used in words.items() if is_used) or "none"
+
+
 class Layer(msgspec.Struct, forbid_unknown_fields=True):
     when: dict[Condition, str | list[str]] = {}
     include: str = ""
     set: dict[str, Any] = {}
+    average: Averaging | None = None
     last: bool = False
 
 
@@ -34,6 +48,7 @@ class Recipe:
     settings: Settings
     changes: str
     file: str | None = None  # the path of a user's own recipe
+    averaging: Averaging = field(default_factory=Averaging)
 
 
 def default_recipe(split: Split, backbone: str | None) -> str:
@@ -97,7 +112,8 @@ def resolve(split: Split, name: str | None, overrides: Mapping[str, Any]) -> Rec
             culprit = "A frozen backbone" if settings.frozen else method_name
             raise OsrError(f"{culprit} cannot be trained on rotated classes. Leave out --set rotated.")
         settings = replace(settings, rotated=0.0)  # a report's labels show this wherever other rows differ
-    return Recipe(Path(name).stem, settings, as_pairs(changes), None if name in RECIPES else name)
+    file = None if name in RECIPES else name
+    return Recipe(Path(name).stem, settings, as_pairs(changes), file, _averaging(name, facts, settings))
 
 
 def _options_of(parts: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
@@ -114,19 +130,28 @@ def _options_of(parts: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
 
 
 def _apply(name: str, facts: Mapping[str, list[str]]) -> dict[str, Any]:
+    return {key: value for layer in _layers_that_hold(name, facts) for key, value in layer.set.items()}
+
+
+def _averaging(name: str, facts: Mapping[str, list[str]], settings: Settings) -> Averaging:
+    """The last that the recipe states. Members on one frozen backbone would gain nothing."""
+    stated = [layer.average for layer in _layers_that_hold(name, facts) if layer.average]
+    averaging = stated[-1] if stated else Averaging()
+    return Averaging(1, averaging.mirror) if settings.frozen else averaging
+
+
+def _layers_that_hold(name: str, facts: Mapping[str, list[str]]) -> Iterator[Layer]:
     def holds(condition: str, wanted: str | list[str]) -> bool:
         patterns = [wanted] if isinstance(wanted, str) else wanted
         return any(fnmatchcase(fact, pattern) for fact in facts[condition] for pattern in patterns)
 
-    values: dict[str, Any] = {}
     for layer in _layers(name):
         if all(holds(condition, wanted) for condition, wanted in layer.when.items()):
             if layer.include:
-                values |= _apply(layer.include, facts)
-            values |= layer.set
+                yield from _layers_that_hold(layer.include, facts)
+            yield layer
             if layer.last:
                 break
-    return values
 
 
 def _layers(name: str) -> list[Layer]:

@@ -14,12 +14,17 @@
 - when: {dataset: *grey}
   last: true
 
+# With 500 images of each class, several short models do better than one long or wide one.
+- when: {dataset: tiny-imagenet, backbone: fastnet}
+  include: fast
+  average: {members: 3, mirror: true}
+  last: true
+
 - set: {epochs: 80, batch_size: 512, lr: 0.08, shift: 4}
 # Turned copies stand in for unknowns only where images are known to be upright, which a user's own need not be.
 - when: {dataset: [cifar10, cifar100, tiny-imagenet, svhn, cub, cars, aircraft, imagenet, imagenet21k]}
   set: {rotated: 0.25}
-# With 500 images of each class: the network, size and batch of the fast recipe, for longer.
+- when: {dataset: [cifar10, cifar100], backbone: fastnet}
+  average: {mirror: true}
 - when: {dataset: tiny-imagenet}
   set: {shift: 6, epochs: 48, batch_size: 128, lr: 0.06}
-- when: {dataset: tiny-imagenet, backbone: fastnet}
-  set: {widths: [32, 128, 256]}
