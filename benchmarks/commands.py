@@ -50,7 +50,8 @@ class Bench:
         arguments = ["-c", f"import osrcli; {line}"] if is_python else ["-m", "osrcli", *shlex.split(line)]
 
         def run(project):
-            environment = os.environ | {"PYTHONPATH": str(self.projects[project])}
+            environment = {key: value for key, value in os.environ.items() if not key.startswith("OSR_")}
+            environment["PYTHONPATH"] = str(self.projects[project])
             return process(*arguments, cwd=project, env=environment)
 
         cold = [run(project) for project in self.projects]

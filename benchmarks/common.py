@@ -9,6 +9,9 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
+from PIL import Image
+
 DATA = Path(os.environ.get("OSR_DATA", "data")).absolute()
 
 
@@ -47,6 +50,13 @@ def _anonymous_memory(pid):
 
 def osr(*arguments, cwd=None):
     return process("-m", "osrcli", *arguments, cwd=cwd, env=os.environ | {"OSR_DATA": str(DATA)})
+
+
+def write_camera_jpeg(path, picture, size):
+    """Enlarged to (width, height), with noise like a sensor's to reach a camera's file size."""
+    pixels = np.asarray(picture.convert("RGB").resize(size, Image.Resampling.BICUBIC))
+    noise = np.random.default_rng(0).normal(0, 4, (*pixels.shape[:2], 1))
+    Image.fromarray((pixels + noise).clip(0, 255).astype(np.uint8)).save(path, quality=92)
 
 
 def table(*headings):

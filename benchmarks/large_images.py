@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from common import process, row, seconds, table
+from common import process, row, seconds, table, write_camera_jpeg
 from PIL import Image
 from sklearn.datasets import load_sample_images
 
@@ -37,12 +37,10 @@ TRAINING_BATCH = 32 if DEVICE.type == "cuda" else 8
 
 
 def write_photos(folder, size, count):
-    """Two classes. Noise like a sensor's gives enlarged photographs a camera's file size."""
+    """Two classes."""
     for label, pixels in enumerate(load_sample_images().images):
-        resized = np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BICUBIC))
-        noise = np.random.default_rng(0).normal(0, 4, (*resized.shape[:2], 1))
         (first := folder / f"{label}/0.jpg").parent.mkdir(parents=True)
-        Image.fromarray((resized + noise).clip(0, 255).astype(np.uint8)).save(first, quality=92)
+        write_camera_jpeg(first, Image.fromarray(pixels), size)
         for number in range(1, count // 2):
             first.with_stem(str(number)).hardlink_to(first)
 

@@ -1,17 +1,19 @@
 """The path for one's own photographs, on TinyImageNet's.
 
-python benchmarks/photos.py first-use  from a folder of 20 classes with 50 images each to verdicts
-python benchmarks/photos.py predict    12-megapixel JPEGs, beside a torchvision ImageFolder loop
+python benchmarks/photos.py first-use         from a folder of 20 classes with 50 images each to verdicts
+python benchmarks/photos.py beside CHECKOUT   from that folder to a model, here and with another checkout's code
+python benchmarks/photos.py predict           12-megapixel JPEGs, beside a torchvision ImageFolder loop
 """
 
 import json
+import os
 import shutil
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
-from common import DATA, osr, process, row, table
+from common import DATA, osr, process, row, table, write_camera_jpeg
 from PIL import Image
 
 from osrcli.data.images import read_images
@@ -48,6 +50,16 @@ def first_use(home):
     print(", ".join(f"{np.mean([each['label'] is not None for each in rows]):.1%}" for rows in (known, other)))
 
 
+def beside(home, checkout):
+    table("Code", "Seconds", "Peak memory (MB)")
+    for number, code in enumerate((Path(__file__).parent.parent, Path(checkout))):
+        project, environment = home / str(number), os.environ | {"PYTHONPATH": str(code.absolute())}
+        lay_out(project / "photos", "train", SPLIT.trial.known, slice(50))
+        lines = ("make-splits photos --known all", "train")
+        steps = [process("-m", "osrcli", *line.split(), cwd=project, env=environment) for line in lines]
+        row(code, f"{sum(step[0] for step in steps):.0f}", f"{max(step[1] for step in steps):.0f}")
+
+
 def plain_loop(run, folder):
     import torch
     from torchvision import datasets, transforms
@@ -70,12 +82,8 @@ def predict(home):
     osr("make-splits", "photos", "--known", "all", cwd=home)
     osr("train", cwd=home)
     (run,) = home.glob("runs/[!.]*")
-    with Image.open(
-        next(home.glob("photos/*/*"))
-    ) as small:  # enlarged, with sensor-like noise to reach a camera's file size
-        pixels = np.asarray(small.convert("RGB").resize((4000, 3000), Image.Resampling.BICUBIC))
-    noise = np.random.default_rng(0).normal(0, 4, (3000, 4000, 1))
-    Image.fromarray((pixels + noise).clip(0, 255).astype(np.uint8)).save(home / "large.jpg", quality=92)
+    with Image.open(next(home.glob("photos/*/*"))) as small:
+        write_camera_jpeg(home / "large.jpg", small, (4000, 3000))
     table(
         f"JPEGs of 12 MP, {(home / 'large.jpg').stat().st_size / 1e6:.1f} MB",
         "ImageFolder (s)",
@@ -97,4 +105,4 @@ if __name__ == "__main__":
         plain_loop(*sys.argv[2:4])
     else:
         with tempfile.TemporaryDirectory() as folder:
-            {"first-use": first_use, "predict": predict}[sys.argv[1]](Path(folder), *sys.argv[2:])
+            {"first-use": first_use, "beside": beside, "predict": predict}[sys.argv[1]](Path(folder), *sys.argv[2:])

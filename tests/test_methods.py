@@ -2,8 +2,10 @@ import copy
 from pathlib import Path
 
 import pytest
+import timm
 import torch
 from pytest import approx
+from torch.utils.flop_counter import FlopCounterMode
 
 from osrcli import OsrError
 from osrcli.catalog import BACKBONES, METHODS
@@ -145,6 +147,21 @@ def test_no_convolution_strides_over_one_pixel(backbone, side):
             layer.register_forward_pre_hook(note)
     torch.testing.assert_close(small(images), large(images))
     assert set(strides) == {(1, 1)}
+
+
+@pytest.mark.parametrize(("name", "saves_work"), [("test_vit", True), ("test_vit2", False), ("test_vit3", False)])
+def test_a_transformer_skips_only_the_tokens_that_its_features_do_not_use(name, saves_work):
+    """The three pool by the class token, by the mean and by attention."""
+    ours = model("softmax", backbone=f"timm:{name}", side=32).backbone.eval()
+    plain = timm.create_model(name, num_classes=0, img_size=32).eval()
+    plain.load_state_dict(ours.layers.state_dict())
+    images, features, flops = torch.rand(2, 3, 32, 32), [], []
+    for network in (ours, plain):
+        with FlopCounterMode(display=False) as counter:
+            features.append(network(images))
+        flops.append(counter.get_total_flops())
+    torch.testing.assert_close(*features)
+    assert (flops[0] < flops[1]) == saves_work
 
 
 def test_dropout_keeps_the_mean_and_the_layout():

@@ -205,5 +205,7 @@ def find_training_images(run: Run, data: Path) -> TrainingImages:
             if expected in (None, found.fingerprint):
                 return found
         changed = f"The training images have changed since {run.name} was trained. Run osr train again."
+        if data.resolve() != (own := run.data_folder(None)).resolve():
+            changed = f"Those in {data} are not the ones that {run.name} was trained on. Give --data {own}."
         problem = errors[0] if errors else changed
     raise ImagesGoneError(f"The training images are needed. {problem}")

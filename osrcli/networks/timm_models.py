@@ -8,6 +8,7 @@ import timm
 import torch
 from timm.data import ImageNetInfo, infer_imagenet_subset
 from timm.models.resnet import BasicBlock, Bottleneck, ResNet
+from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor, nn
 
 from osrcli.errors import OsrError, first_few, unknown_name
@@ -34,6 +35,16 @@ def _config(backbone: str) -> Any:
     return config
 
 
+def _drop_idle_tokens(network: nn.Module) -> None:
+    """If the features are the class token, the last perceptron can skip the others: a twentieth of the work."""
+    if type(network) is VisionTransformer and network.global_pool == "token" and type(network.blocks[-1]) is Block:
+        network.blocks[-1].mlp.register_forward_pre_hook(_class_token_only)
+
+
+def _class_token_only(perceptron: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+    return inputs[0][:, :1]
+
+
 class TimmBackbone(Backbone):
     """The features are those that enter the model's own classifier."""
 
@@ -45,6 +56,7 @@ class TimmBackbone(Backbone):
             raise unknown_name("crop_mode", mode, CROP_MODES)
         self.settings, self.config = settings, _config(settings.backbone)
         self.layers = self._create(num_classes=0).eval()
+        _drop_idle_tokens(self.layers)
         try:
             self.width = drop_idle_strides(self.layers, settings).shape[1]
         except (RuntimeError, AssertionError):

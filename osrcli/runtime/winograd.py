@@ -120,17 +120,18 @@ class _Convolution(torch.autograd.Function):
         for_maps, for_weight, _ = ctx.needs_input_grad
         turned = _transforms(side).filter.flip(1)
         filters = _transformed_filters(turned, weight)
-        of_maps, of_filters = torch.empty_like(maps, memory_format=torch.channels_last), torch.zeros_like(filters)
+        of_maps = torch.empty_like(maps, memory_format=torch.channels_last)
+        of_filters = torch.zeros_like(filters) if for_weight else None
         for chunk, gradient, place in zip(
             *(_chunks(each, side) for each in (maps, gradients[0], of_maps)), strict=True
         ):
             points = _transformed(gradient, side, with_border=True)
             if for_maps:
                 place.copy_(_as_maps(points @ filters, side, *maps.shape[2:]))
-            if for_weight:
+            if of_filters is not None:
                 of_filters.baddbmm_(points.mT, _transformed(chunk, side, with_border=False))
         of_weight = None
-        if for_weight:
+        if of_filters is not None:
             of_weight = (turned.T @ of_filters.flatten(1)).view(3, 3, *weight.shape[:2]).permute(2, 3, 0, 1)
         return of_maps if for_maps else None, of_weight, None
 

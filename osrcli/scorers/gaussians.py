@@ -184,11 +184,11 @@ class Gmm(Scorer):
             matrices.append(torch.linalg.solve_triangular(factor, torch.diag(torch.ones_like(means[0])), upper=False))
         whitenings = torch.stack(matrices)
         log_peaks = (train.counts / len(labels)).log() + whitenings.diagonal(dim1=1, dim2=2).log().sum(1)
-        return {"means": means, "whitenings": whitenings, "log_peaks": log_peaks}
+        return {"means": means, "whitenings": whitenings.to(train.dtype), "log_peaks": log_peaks}
 
     def score(self, logits: Tensor, features: Tensor) -> Tensor:
         classes = zip(self.state["means"], self.state["whitenings"], strict=True)
-        distances = [((features - mean) @ matrix.T).square().sum(1) for mean, matrix in classes]
+        distances = [product(features - mean, matrix).square().sum(1) for mean, matrix in classes]
         return (self.state["log_peaks"] - torch.stack(distances, dim=1) / 2).logsumexp(1)
 
 
