@@ -28,8 +28,8 @@ def training_flops(model: Method, seen: int, distinct: int) -> float:
         model = copy.deepcopy(model).train()
         images = torch.rand(SAMPLE, settings.channels, settings.side, settings.side, device=model.mean.device)
         if settings.frozen:
-            model.features(images)
-            return counter.get_total_flops() / SAMPLE * distinct
+            model.eval().features(images[:1])
+            return float(counter.get_total_flops() * distinct)
         for step in model.passes():
             step(images, torch.zeros(SAMPLE, dtype=torch.int64, device=images.device), backward)
     return counter.get_total_flops() / SAMPLE * seen

@@ -115,7 +115,9 @@ class Trainer:
     def train_epoch(self, epoch: int, advance: Callable[[int], None]) -> None:
         start = time.monotonic()
         rng = np.random.default_rng([self.settings.seed, epoch])
-        torch.manual_seed(rng.integers(2**63) + distributed.rank())
+        # Seeding all devices records a stack trace for each idle one, which takes longer than a small head's epoch
+        generators = torch.default_generator if self.device.type == "cpu" else torch
+        generators.manual_seed(int(rng.integers(2**63)) + distributed.rank())
         self.model.train()
         totals: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=self.device))
         done, steps = 0, self.batches * len(self.passes)
