@@ -131,6 +131,19 @@ def test_runs_that_move_alone_still_find_the_images(osr, photos):
     assert osr.json("evaluate", "--runs", "../kept runs") == expected
 
 
+def test_a_run_that_is_given_other_images_names_its_own_folder(osr):
+    trial = find_split("cifar10/0").trial
+    names = [*trial.known, *trial.all_sets[0].classes]
+    classes = {name: (20 * number, 0, 0) for number, name in enumerate(names)}
+    for folder, first in (("mine", 0), ("other", 100)):
+        for part in ("train", "test"):
+            write_classes(f"{folder}/cifar10/{part}", 4, classes, first + 10 * len(part))
+    osr("train", "cifar10/0", "--data", "mine", *SMALL)
+    advice = osr.error("evaluate", "--scorer", "knn", "--data", "other")
+    assert "Those in other are not the ones" in advice
+    assert Path(advice.partition("Give --data ")[2].strip(".\n")).samefile("mine")
+
+
 def test_an_edit_that_keeps_size_and_time_is_seen(tmp_path, monkeypatch):
     monkeypatch.setattr(contents, "CLOCK_TICK_NS", -(10**9))
     files = [tmp_path / f"{number}.bin" for number in range(20)]

@@ -12,9 +12,11 @@ from support.commands import only_run
 from support.frozen import CLASSES, FROZEN, QUICKLY, use_blocks, write_junk, write_near_copy, write_photos
 
 import osrcli
+from osrcli.api.verdicts import verdicts_text
 from osrcli.data.fit_data import fit_data_of
 from osrcli.evaluation.cross_fitted import NO_FOLD, CrossFitted
 from osrcli.evaluation.fitting import Fitter
+from osrcli.evaluation.predict import Verdict
 from osrcli.metrics.acceptance import ExampleScores, measured_share
 from osrcli.predictors.opening import open_predictor
 from osrcli.reporting.commands import Commands
@@ -339,3 +341,10 @@ def test_near_copies_of_training_photos_are_refused_and_those_of_new_ones_count_
     assert osr.json("calibrate", final, "--images", "new")["n"] == 30
     write_near_copy("photos/ant/0.png", "new/ant/edited.png")
     assert "edited.png" in osr.error("calibrate", final, "--images", "new", "--force")
+
+
+@pytest.mark.parametrize(("score", "shown", "threshold"), [(-1.38104, "-1.38104", "-1.38096"), (-2, "-2", "-1.381")])
+def test_a_rejected_score_never_reads_as_the_threshold(score, shown, threshold):
+    text = verdicts_text([Verdict("a.jpg", None, "owl", score, -1.38096)])
+    assert text.splitlines()[2].split() == ["a.jpg", "unknown", "owl", shown]
+    assert text.rstrip().endswith(f"the threshold, {threshold}.")

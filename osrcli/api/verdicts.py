@@ -34,17 +34,27 @@ def _table(verdicts: Sequence["Verdict"]) -> str:
     from osrcli.evaluation.predict import ExplainedVerdict
 
     headings, rows = ["Verdict", "Nearest class", "Score"], []
+    digits = _telling_digits(verdicts)
     if isinstance(verdicts[0], ExplainedVerdict):
         headings += ["Runner-up", "Most similar training photos"]
     for verdict in verdicts:
-        score = Entry() if verdict.score is None else Entry(f"{verdict.score:.4g}", verdict.score)
+        score = Entry() if verdict.score is None else Entry(f"{verdict.score:.{digits}g}", verdict.score)
         entries = [Entry(_outcome(verdict)), Entry(verdict.nearest or "-"), score]
         if isinstance(verdict, ExplainedVerdict):
             similar = ", ".join(f"{nearby(photo.path)} ({photo.similarity:.2f})" for photo in verdict.similar)
             entries += [Entry(verdict.runner_up or "-"), Entry(similar or "-")]
         rows.append((verdict.path, entries))
-    note = f"Known means a score of at least the threshold, {verdicts[0].threshold:.4g}."
+    note = f"Known means a score of at least the threshold, {verdicts[0].threshold:.{digits}g}."
     return as_terminal([Table("", headings, rows, "Image")], [note], UNWRAPPED)
+
+
+def _telling_digits(verdicts: Sequence["Verdict"]) -> int:
+    """Four, or as many as it takes for no rejected image's score to read as the threshold."""
+    threshold, digits = verdicts[0].threshold, 4
+    below = [verdict.score for verdict in verdicts if verdict.score is not None and verdict.score < threshold]
+    while below and f"{max(below):.{digits}g}" == f"{threshold:.{digits}g}":
+        digits += 1
+    return digits
 
 
 def _outcome(verdict: "Verdict") -> str:

@@ -181,10 +181,11 @@ class Gmm(Scorer):
             factor, failed = torch.linalg.cholesky_ex(covariance)
             if failed:
                 raise NotApplicableError(f"gmm needs features that vary within a class, and class {label}'s do not.")
-            matrices.append(torch.linalg.solve_triangular(factor, torch.diag(torch.ones_like(means[0])), upper=False))
+            inverse = torch.linalg.solve_triangular(factor, torch.diag(torch.ones_like(means[0])), upper=False)
+            matrices.append(inverse.to(train.dtype))
         whitenings = torch.stack(matrices)
-        log_peaks = (train.counts / len(labels)).log() + whitenings.diagonal(dim1=1, dim2=2).log().sum(1)
-        return {"means": means, "whitenings": whitenings.to(train.dtype), "log_peaks": log_peaks}
+        log_peaks = (train.counts / len(labels)).log() + whitenings.diagonal(dim1=1, dim2=2).double().log().sum(1)
+        return {"means": means, "whitenings": whitenings, "log_peaks": log_peaks}
 
     def score(self, logits: Tensor, features: Tensor) -> Tensor:
         classes = zip(self.state["means"], self.state["whitenings"], strict=True)
