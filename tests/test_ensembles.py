@@ -98,9 +98,13 @@ def test_bench_gives_a_recipes_own_average_beside_the_single_model(osr):
     for other in (("--average", "none"), ("--scorer", "knn")):
         assert [job["seed"] for job in osr.json(*command, *other, "--dry-run")] == [0]
 
+    tuned = osr.json("tune", *command[1:], "--folds", 2, "--average", "seeds", "--dry-run")
+    assert sorted(job["seed"] for job in tuned) == [0, 0, 1000, 1000]
+
     single, own = osr.json(*command)
     assert osr.json(*command, "--average", "none") == [single]
     assert osr.json(*command, "--seed", "0,1000", "--average", "seeds,mirror") == [own]
+    assert osr.json(*command, "--scorer", "mls", "--average", "seeds,mirror") == [own]
     assert own["train_flops"] == approx(2 * single["train_flops"])
     assert "mls · seeds+mirror-averaged · 2 members · 4 passes per image" in osr("report", "--format", "markdown").out
 

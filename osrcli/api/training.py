@@ -104,11 +104,12 @@ class Sweep:
         jobs = share(jobs, shard, of_ensembles=self.scoring.of_ensembles)
         # Each result: the jobs behind it, and how their run is scored
         self.units = [(unit, self.scoring) for unit in in_units(jobs, of_ensembles=self.scoring.of_ensembles)]
-        for job in jobs if average is None and not scorers else ():
-            if (own := job.recipe.averaging.average) != "none":
-                self.units.append((members_of(job), replace(self.scoring, average=own)))
-        members = [member for unit, _ in self.units for member in unit[1:] if not self.scoring.of_ensembles]
-        self.jobs: list[Job] = jobs + members
+        if average is None and not scorers:
+            averaged = [job for job in jobs if job.recipe.averaging.average != "none"]
+            self.units += [
+                (members_of(job), replace(self.scoring, average=job.recipe.averaging.average)) for job in averaged
+            ]
+        self.jobs: list[Job] = list({id(job): job for unit, _ in self.units for job in unit}.values())
         try_users_code(self.jobs)
 
     def run(self, data: Path, runs: Path, device: str) -> Outcome:

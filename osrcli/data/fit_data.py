@@ -205,7 +205,8 @@ def find_training_images(run: Run, data: Path) -> TrainingImages:
             if expected in (None, found.fingerprint):
                 return found
         changed = f"The training images have changed since {run.name} was trained. Run osr train again."
-        if data.resolve() != (own := run.data_folder(None)).resolve():
-            changed = f"Those in {data} are not the ones that {run.name} was trained on. Give --data {own}."
+        remembered = run.locate(run.config.data)
+        if not is_own(dataset) and remembered.exists() and remembered.resolve() != data.resolve():
+            changed = f"Those in {data} are not the ones that {run.name} was trained on. Give --data {remembered}."
         problem = errors[0] if errors else changed
     raise ImagesGoneError(f"The training images are needed. {problem}")

@@ -68,7 +68,7 @@ def try_users_code(jobs: Sequence[Job]) -> None:
 
 
 def in_units(jobs: Sequence[Job], *, of_ensembles: bool) -> list[list[Job]]:
-    """The jobs behind each result: one, or those that differ only in seed."""
+    """The jobs behind each result: one, or those that differ only in seed, or else its recipe's members."""
     if not of_ensembles:
         return [[job] for job in jobs]
     units = defaultdict(list)
@@ -76,16 +76,19 @@ def in_units(jobs: Sequence[Job], *, of_ensembles: bool) -> list[list[Job]]:
         settings = job.recipe.settings
         key = fingerprint(job.facts | {"seed": None}, job.split.fingerprint, settings.references)
         units[key].append(job)
-    if any(len(unit) < 2 for unit in units.values()):
+    ensembles = [unit if len(unit) > 1 else members_of(unit[0]) for unit in units.values()]
+    if any(len(unit) < 2 for unit in ensembles):
         raise OsrError("--average seeds joins runs that differ only in seed. Add several, such as --seed 0,1,2.")
-    return list(units.values())
+    return ensembles
 
 
 def members_of(job: Job) -> list[Job]:
     """The jobs of its recipe's own ensemble, itself first."""
-    recipe = job.recipe
-    seeds = [(recipe.settings.seed + MEMBER_SEED_STEP * number) % 2**32 for number in range(recipe.averaging.members)]
-    return [replace(job, recipe=replace(recipe, settings=replace(recipe.settings, seed=seed))) for seed in seeds]
+    recipe, members = job.recipe, [job]
+    for number in range(1, recipe.averaging.members):
+        settings = replace(recipe.settings, seed=(recipe.settings.seed + MEMBER_SEED_STEP * number) % 2**32)
+        members.append(replace(job, recipe=replace(recipe, settings=settings)))
+    return members
 
 
 def share(jobs: Sequence[Job], shard: str, *, of_ensembles: bool = False) -> list[Job]:
