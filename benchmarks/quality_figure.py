@@ -72,6 +72,7 @@ def draw():
         draw_ours(axes, rows[rows.Split == split])
         draw_published(axes, split)
         axes.set(title=split, xscale="log", xlim=(0.05, 100), xlabel="Training PFLOP per trial", ylabel="AUROC")
+        axes.xaxis.set_major_formatter("{x:g}")
         axes.margins(y=0.12)
     figure.suptitle("Five-trial means. Blue is measured with osr, and orange is published.", fontsize=9)
     return figure

@@ -101,7 +101,8 @@ def test_bench_gives_a_recipes_own_average_beside_the_single_model(osr):
     tuned = osr.json("tune", *command[1:], "--folds", 2, "--average", "seeds", "--dry-run")
     assert sorted(job["seed"] for job in tuned) == [0, 0, 1000, 1000]
 
-    single, own = osr.json(*command)
+    single, second, own = osr.json(*command)
+    assert (single["seed"], second["seed"], own["members"]) == (0, 1000, 2)
     assert osr.json(*command, "--average", "none") == [single]
     assert osr.json(*command, "--seed", "0,1000", "--average", "seeds,mirror") == [own]
     assert osr.json(*command, "--scorer", "mls", "--average", "seeds,mirror") == [own]

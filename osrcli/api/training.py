@@ -105,10 +105,11 @@ class Sweep:
         # Each result: the jobs behind it, and how their run is scored
         self.units = [(unit, self.scoring) for unit in in_units(jobs, of_ensembles=self.scoring.of_ensembles)]
         if average is None and not scorers:
-            averaged = [job for job in jobs if job.recipe.averaging.average != "none"]
-            self.units += [
-                (members_of(job), replace(self.scoring, average=job.recipe.averaging.average)) for job in averaged
-            ]
+            for job in jobs:
+                members, own_average = members_of(job), job.recipe.averaging.average
+                self.units += [([member], self.scoring) for member in members[1:]]
+                if own_average != "none":
+                    self.units.append((members, replace(self.scoring, average=own_average)))
         self.jobs: list[Job] = list({id(job): job for unit, _ in self.units for job in unit}.values())
         try_users_code(self.jobs)
 
