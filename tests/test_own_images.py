@@ -206,7 +206,7 @@ def test_a_frozen_backbone_is_the_default_and_runs_once_for_all_trials(osr, monk
     assert {(each["recipe"], each["pretraining"], each["accuracy"]) for each in records} == {
         ("frozen", "vit_small_patch14_dinov2.lvd142m", 1)
     }
-    assert len(seen) == 5 * 12 + 3 * 4  # each image once, and four random ones to count each run's FLOPs
+    assert len(seen) == 5 * 12 + 3  # each image once, and a random one to count each run's FLOPs
     run = Path("runs", records[0]["run"])
     stored = {
         row["path"]: float(row["score"]) for row in csv.DictReader(io.StringIO(osr("report", run, "--per-image").out))
