@@ -48,7 +48,7 @@ def draw_point(axes, label, pflop, auroc, **style):
 def draw_ours(axes, rows):
     for _, row in rows.iterrows():
         pflop = float(row["PFLOP"])
-        if row["Recipe"] == "fast" or "members" not in row["Over"]:  # an ensemble's single model costs less
+        if "members" not in row["Over"]:  # an ensemble's single model costs less
             draw_point(axes, row["Recipe"], pflop, float(row["One model"].split()[0]), marker="o", color=COLOURS[0])
         if row["Averaged"]:
             label, auroc = f"{row['Recipe']}, {row['Over']}", float(row["Averaged"].split()[0])

@@ -1,6 +1,6 @@
 """Recipes are YAML lists of layers. Each layer sets values when its conditions hold, and later ones win."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -84,15 +84,18 @@ def resolve(split: Split, name: str | None, overrides: Mapping[str, Any]) -> Rec
         "backbone": [""],
         "takes": [],
     }
-    method_name = overrides.get("method") or _apply(name, facts).get("method", DEFAULTS["method"])
+    method_name = overrides.get("method") or _values(_layers_that_hold(name, facts)).get("method", DEFAULTS["method"])
     method = load_method(references.get("method", method_name))
     facts |= {"method": [method_name], "takes": list(method.defaults)}
-    backbone_name = overrides.get("backbone") or _apply(name, facts).get("backbone", DEFAULTS["backbone"])
+    backbone_name = overrides.get("backbone") or _values(_layers_that_hold(name, facts)).get(
+        "backbone", DEFAULTS["backbone"]
+    )
     backbone = BACKBONES.load(references.get("backbone", backbone_name))
     facts["backbone"] = [backbone_name]
     options = _options_of({method_name: method.defaults, f"the backbone {backbone_name}": backbone_defaults(backbone)})
 
-    values = backbone_preprocessing(backbone, backbone_name) | _apply(name, facts)
+    layers = list(_layers_that_hold(name, facts))
+    values = backbone_preprocessing(backbone, backbone_name) | _values(layers)
     values |= {"method": method_name, "backbone": backbone_name}
     is_thawed = as_text(overrides.get("frozen", True)).lower() == "false"
     if (is_thawed or overrides.get("keep") == "best") and name in ("frozen", "frozen-large"):
@@ -113,7 +116,7 @@ def resolve(split: Split, name: str | None, overrides: Mapping[str, Any]) -> Rec
             raise OsrError(f"{culprit} cannot be trained on rotated classes. Leave out --set rotated.")
         settings = replace(settings, rotated=0.0)  # a report's labels show this wherever other rows differ
     file = None if name in RECIPES else name
-    return Recipe(Path(name).stem, settings, as_pairs(changes), file, _averaging(name, facts, settings))
+    return Recipe(Path(name).stem, settings, as_pairs(changes), file, _averaging(layers, settings))
 
 
 def _options_of(parts: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
@@ -129,13 +132,13 @@ def _options_of(parts: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     return {key: value for defaults in reversed(list(parts.values())) for key, value in defaults.items()}
 
 
-def _apply(name: str, facts: Mapping[str, list[str]]) -> dict[str, Any]:
-    return {key: value for layer in _layers_that_hold(name, facts) for key, value in layer.set.items()}
+def _values(layers: Iterable[Layer]) -> dict[str, Any]:
+    return {key: value for layer in layers for key, value in layer.set.items()}
 
 
-def _averaging(name: str, facts: Mapping[str, list[str]], settings: Settings) -> Averaging:
+def _averaging(layers: Iterable[Layer], settings: Settings) -> Averaging:
     """The last that the recipe states. Members on one frozen backbone would gain nothing."""
-    stated = [layer.average for layer in _layers_that_hold(name, facts) if layer.average]
+    stated = [layer.average for layer in layers if layer.average]
     averaging = stated[-1] if stated else Averaging()
     return Averaging(1, averaging.mirror) if settings.frozen else averaging
 
